@@ -23,6 +23,8 @@ RUN cd /opt/rollyard && python3 -m venv venv \
  && printf '#!/opt/rollyard/venv/bin/python\nfrom rollyard.cli.main import main\nmain()\n' >venv/bin/rollyard \
  && chmod 755 venv/bin/rollyard
 ENV PATH=/opt/rollyard/venv/bin:/usr/local/bin:/usr/bin:/bin PYTHONUNBUFFERED=1
+# Otherwise each sidecar's store client reads every authority three times: here, and by two names in the folder.
+ENV SSL_CERT_FILE=/etc/ssl/certs/ca-certificates.crt
 COPY --from=runner /runner /opt/rollyard/runner
 COPY operator/rollyard /opt/rollyard/src/rollyard
 # The root is read-only in a pod, so without bytecode every sidecar would compile its imports again.

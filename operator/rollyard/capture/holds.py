@@ -1,11 +1,11 @@
 """The time for which the agent's clock stands still because the model server is failing."""
 
 import time
-from dataclasses import dataclass
+
+import msgspec
 
 
-@dataclass(eq=False)
-class Hold:
+class Hold(msgspec.Struct, eq=False):
     start: float
     end: float | None = None
 

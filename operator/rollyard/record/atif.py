@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, BinaryIO
 
@@ -21,8 +20,7 @@ _CUT = "Steps are missing because this file reached 512 MiB. The journal has eve
 Step = dict[str, Any]
 
 
-@dataclass(frozen=True)
-class Heading:
+class Heading(msgspec.Struct, frozen=True):
     run: str
     agent: str
     version: str | None = None

@@ -1,7 +1,6 @@
 """The three dialects' messages in one shape. The agent wrote them, so any JSON at all must be readable."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Any
 
 import msgspec
@@ -12,15 +11,13 @@ _MOST_ARGUMENT_LEVELS = 100
 _MOST_ARGUMENT_VALUES = 100_000  # parsed, each takes some fifty times its size
 
 
-@dataclass(frozen=True, slots=True)
-class ToolCall:
+class ToolCall(msgspec.Struct, frozen=True):
     id: str
     name: str
     arguments: dict[str, Any]
 
 
-@dataclass(frozen=True, slots=True)
-class Item:
+class Item(msgspec.Struct, frozen=True):
     role: str  # system, user, assistant or tool
     text: str = ""
     reasoning: str = ""

@@ -3,8 +3,9 @@
 import os
 from array import array
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, BinaryIO
+
+import msgspec
 
 from rollyard.record.calls import HISTORY_FIELD, Call, Facts, Tokens, parse
 from rollyard.wire import codec
@@ -12,8 +13,7 @@ from rollyard.wire import codec
 _CACHED = 12
 
 
-@dataclass(frozen=True, slots=True)
-class _Line:
+class _Line(msgspec.Struct, frozen=True):
     start: int
     size: int
     facts: Facts

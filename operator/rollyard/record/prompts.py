@@ -1,8 +1,9 @@
 """A request as a list of fingerprints, each message being parsed once however often it is resent."""
 
-from dataclasses import dataclass
 from itertools import chain, islice, takewhile
 from typing import NamedTuple
+
+import msgspec
 
 from rollyard.record.items import Item, objects, read_message, read_reply, text_of
 from rollyard.record.journal import Journal
@@ -23,8 +24,7 @@ class Mark(NamedTuple):
     reading: str  # a dialect, or the role of a plain text field
 
 
-@dataclass(frozen=True, slots=True)
-class Prompt:
+class Prompt(msgspec.Struct, frozen=True):
     system: list[Mark]
     turns: list[Mark]
     tools: int | None  # the part, if it offers any

@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 
 import msgspec
 
@@ -34,12 +33,11 @@ class Sample(msgspec.Struct, kw_only=True):
     masked_tokens: int = 0  # sampled tokens that came without a logprob
 
 
-@dataclass(eq=False)
-class Chain:
+class Chain(msgspec.Struct, eq=False):
     """The calls of one sample. Its ids are those of its last call, and stay in the journal."""
 
     start_reason: str
-    turns: list[Turn] = field(default_factory=list)
+    turns: list[Turn] = []
     masked_tokens: int = 0
     length: int = 0
     tail: bytes = b""

@@ -5,9 +5,10 @@ no header and some send one for all their sub-agents.
 """
 
 from collections import defaultdict
-from dataclasses import dataclass, field
 from itertools import accumulate, takewhile
 from typing import Any
+
+import msgspec
 
 from rollyard.record.calls import ANSWERED, OVERFLOW, Facts
 from rollyard.record.items import as_dict, as_text, merged
@@ -18,20 +19,18 @@ _SHORTEST_QUOTE = 8
 _NEARBY = 64  # candidates that a search by content looks at
 
 
-@dataclass(eq=False, slots=True)
-class Session:
+class Session(msgspec.Struct, eq=False):
     scope: tuple[str | None, bool]  # the session header, and whether tools are offered
     delegated: bool  # by its headers
     opened_by: "tuple[Turn, str] | None"  # the tool call that started it
     kind: str = "auxiliary"
     index: int = 0
-    turns: "list[Turn]" = field(default_factory=list)
+    turns: "list[Turn]" = []
     tail: "Turn | None" = None  # the last turn whose reply the agent received
     compactions: int = 0
 
 
-@dataclass(eq=False, slots=True)
-class Turn:
+class Turn(msgspec.Struct, eq=False):
     facts: Facts
     session: Session
     setup: tuple[int, int | None]  # the system prompt and the tools

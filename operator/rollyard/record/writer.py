@@ -3,7 +3,6 @@
 import hashlib
 from array import array
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from pathlib import Path
 
 import msgspec
@@ -29,18 +28,16 @@ class Part:
         return cls(msgspec.Raw(msgspec.json.encode(value)))
 
 
-@dataclass
-class Request:
+class Request(msgspec.Struct):
     fields: dict[str, Part]
     history: list[Part] | None
-    rewrites: list[Rewrite] = field(default_factory=list)
-    unpinned_fields: dict[str, Part] = field(default_factory=dict)
-    unpinned_messages: dict[int, Part] = field(default_factory=dict)
+    rewrites: list[Rewrite] = []
+    unpinned_fields: dict[str, Part] = {}
+    unpinned_messages: dict[int, Part] = {}
     overrides: Part | None = None
 
 
-@dataclass(frozen=True)
-class Sampled:
+class Sampled(msgspec.Struct, frozen=True):
     """The prompt stays text, as in b"1,22,333,": parsing 100,000 ids costs more than the rest of a call."""
 
     prompt: bytes

@@ -7,7 +7,10 @@ and from it before the REPLY to a `get`. OUTPUT and EXIT come from the runner at
 
 import json
 import struct
-from typing import Any
+
+TYPE_CHECKING = False  # importing typing would be a sixth of the runner's start
+if TYPE_CHECKING:
+    from typing import Any
 
 REQUEST, REPLY, ENTRY, DATA, END, OUTPUT, EXIT = range(7)
 
@@ -19,7 +22,7 @@ CHUNK = 128 << 10
 OUTPUT_HEAD = 4 << 20
 OUTPUT_TAIL = 1 << 20
 
-Fields = dict[str, Any]
+Fields = dict[str, "Any"]
 Frame = tuple[int, bytes]
 
 

@@ -1,6 +1,6 @@
 """Where a rollout's files live. Every location is a whole URI."""
 
-from dataclasses import dataclass
+import msgspec
 
 RESULT = "result.json"
 REPORT = "report.json"
@@ -41,8 +41,7 @@ def inline_dataset(root: str, namespace: str) -> str:
     return join(root, "inline", namespace)
 
 
-@dataclass(frozen=True)
-class Artifacts:
+class Artifacts(msgspec.Struct, frozen=True):
     """The folder that `status.artifacts` names."""
 
     uri: str
