@@ -16,8 +16,8 @@ from rollyard.curate.solve_model import Model, ModelSettings, Unusable, open_mod
 from rollyard.curate.solve_script import NoScript, extract, find_bash
 from rollyard.tasks import folders
 from rollyard.tasks.errors import TaskError
-from rollyard.tasks.text import printable
 from rollyard.wire.codec import FORMAT_VERSION, Message
+from rollyard.wire.text import printable
 
 
 @dataclass(frozen=True)

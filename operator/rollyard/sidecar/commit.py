@@ -13,7 +13,7 @@ from rollyard.capture.redaction import Redactor
 from rollyard.sidecar.attempt import Attempt
 from rollyard.sidecar.errors import Failed
 from rollyard.sidecar.outputs import OMITTED, Outputs
-from rollyard.sidecar.secrets import printable
+from rollyard.sidecar.secrets import clean
 from rollyard.sidecar.transfers import persist
 from rollyard.storage import layout
 from rollyard.storage.store import Store
@@ -78,16 +78,13 @@ def _files(attempt: Attempt, outputs: Outputs, redactor: Redactor) -> dict[str, 
 
 
 def _clean(report: Report, redactor: Redactor) -> None:
-    """These texts quote the sandbox, and go on into the status and Events."""
-
-    def clean(text: str) -> str:
-        return printable(redactor.text(text))
-
-    report.warnings[:] = map(clean, report.warnings)
+    report.warnings[:] = [clean(warning, redactor) for warning in report.warnings]
     for failure in (report.failure, report.grading and report.grading.failure):
         if failure:
-            failure.message = clean(failure.message)
+            failure.message = clean(failure.message, redactor)
     if report.grading:
-        report.grading.rewards = {clean(key): value for key, value in report.grading.rewards.items()}
+        report.grading.rewards = {
+            clean(key, redactor): value for key, value in report.grading.rewards.items()
+        }
     if report.agent and report.agent.error:
-        report.agent.error = clean(report.agent.error)
+        report.agent.error = clean(report.agent.error, redactor)

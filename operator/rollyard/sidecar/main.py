@@ -14,7 +14,7 @@ from rollyard.sidecar.commit import commit
 from rollyard.sidecar.errors import Failed
 from rollyard.sidecar.outputs import Outputs
 from rollyard.sidecar.places import Places
-from rollyard.sidecar.secrets import find_secrets, log_without_secrets, printable
+from rollyard.sidecar.secrets import clean, find_secrets, log_without_secrets
 from rollyard.storage import layout
 from rollyard.storage.store import Store
 from rollyard.wire import codec
@@ -59,7 +59,7 @@ async def main(environment: Mapping[str, str], places: Places, port: int = PROXY
         log.exception("the sidecar failed")
         last_words = Termination(committed=False, failure=_own_fault(error))
     if failure := last_words.failure:
-        failure.message = printable(redactor.text(failure.message))[:_MAX_MESSAGE]
+        failure.message = clean(failure.message, redactor)[:_MAX_MESSAGE]
     places.termination_log.write_bytes(codec.encode(last_words))
     return 128 + signal.SIGTERM if terminated.is_set() else 0
 

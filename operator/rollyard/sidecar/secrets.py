@@ -7,6 +7,7 @@ from collections.abc import Mapping
 
 from rollyard.capture.redaction import Redactor
 from rollyard.wire.plan import MODEL_KEY_VARIABLE
+from rollyard.wire.text import printable
 
 _STORE_VARIABLE = r"(AWS|AZURE|GOOGLE)_.*(KEY|SECRET|TOKEN)"  # not a key's id, which can be an ordinary word
 
@@ -19,11 +20,9 @@ def find_secrets(environment: Mapping[str, str]) -> list[str]:
     ]
 
 
-def printable(text: str) -> str:
-    """An agent's words stay text in a terminal and in JSON: no escape codes, and no lone surrogates."""
-    if text.isprintable():
-        return text
-    return "".join(each if each.isprintable() or each in "\n\t" else ascii(each)[1:-1] for each in text)
+def clean(text: str, redactor: Redactor) -> str:
+    """For words that may quote the sandbox, on their way to a log, the status or an Event."""
+    return printable(redactor.text(text), keep="\n\t")
 
 
 class _Formatter(logging.Formatter):
@@ -32,7 +31,7 @@ class _Formatter(logging.Formatter):
         self._redactor = redactor
 
     def format(self, record: logging.LogRecord) -> str:
-        return printable(self._redactor.text(super().format(record)))
+        return clean(super().format(record), self._redactor)
 
 
 def log_without_secrets(redactor: Redactor) -> None:

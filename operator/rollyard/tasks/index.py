@@ -13,11 +13,11 @@ import msgspec
 
 from rollyard.storage.layout import join
 from rollyard.storage.store import Store
-from rollyard.tasks import text
 from rollyard.tasks.errors import TaskError, Unsupported
 from rollyard.wire import codec
 from rollyard.wire.codec import FORMAT_VERSION, Message
 from rollyard.wire.task import TaskManifest
+from rollyard.wire.text import printable
 
 _PAGE_SIZE = 512
 
@@ -74,7 +74,7 @@ def entry_of(manifest: TaskManifest) -> Entry:
 
 def broken_of(name: str, error: TaskError) -> Broken:
     features = error.features if isinstance(error, Unsupported) else []
-    return Broken(name=text.printable(name), reason=text.printable(str(error)[:2000]), unsupported=features)
+    return Broken(name=printable(name), reason=printable(str(error)[:2000]), unsupported=features)
 
 
 def index_of(rows: Iterable[Entry | Broken]) -> Index:

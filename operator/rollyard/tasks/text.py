@@ -45,8 +45,3 @@ def encode_like(text: str, original: bytes) -> bytes:
         if original.startswith(mark):
             return mark + text.encode(encoding)
     return text.encode()
-
-
-def printable(text: str) -> str:
-    """Spells out control characters and undecodable bytes, so that a name is safe in a terminal or JSON."""
-    return "".join(each if each.isprintable() else each.encode("unicode_escape").decode() for each in text)

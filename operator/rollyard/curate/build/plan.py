@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from rollyard.tasks import environments, features, folders, notes, recipes, text
+from rollyard.tasks import environments, features, folders, notes, recipes
 from rollyard.tasks import tree as trees
 from rollyard.tasks.environments import Definition
 from rollyard.tasks.errors import TaskError, Unsupported
@@ -13,6 +13,7 @@ from rollyard.tasks.folders import Folder
 from rollyard.tasks.task import read_config
 from rollyard.wire.codec import Message
 from rollyard.wire.errors import RollyardError
+from rollyard.wire.text import printable
 
 LOADED = "localhost/rollyard-environment"
 UNDELIVERED = "localhost/rollyard-unpublished"
@@ -72,7 +73,7 @@ def make(tasks: Iterable[Folder], naming: Naming, *, everything: bool) -> Plan:
             with folders.file_errors():
                 _add(plan, task, naming, everything)
         except TaskError as error:
-            problem = Problem(name=text.printable(task.name), reason=text.printable(str(error)))
+            problem = Problem(name=printable(task.name), reason=printable(str(error)))
             (plan.refused if isinstance(error, Unsupported) else plan.failed).append(problem)
     return plan
 

@@ -14,6 +14,7 @@ from rollyard.tasks import contents, folders, recipes, text
 from rollyard.tasks import tree as trees
 from rollyard.tasks.errors import TaskError
 from rollyard.wire.codec import Message
+from rollyard.wire.text import printable
 
 _LOAD_BATCH = 16  # bounds the archive on disk, and the work that a kill loses
 
@@ -106,7 +107,7 @@ class Builder:
                 with folders.file_errors():
                     record.image(use, group)
             except TaskError as error:
-                done.unrecorded.append(Problem(name=use.task.name, reason=text.printable(str(error))))
+                done.unrecorded.append(Problem(name=use.task.name, reason=printable(str(error))))
         return done
 
 

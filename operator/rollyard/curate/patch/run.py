@@ -11,11 +11,12 @@ from pathlib import Path
 from rollyard.curate.patch import output, tarballs
 from rollyard.curate.patch.census import Census
 from rollyard.curate.patch.rewrite import rewrite
-from rollyard.tasks import folders, text
+from rollyard.tasks import folders
 from rollyard.tasks import tree as trees
 from rollyard.tasks.errors import TaskError
 from rollyard.wire.codec import Message
 from rollyard.wire.errors import RollyardError
+from rollyard.wire.text import printable
 
 _SUFFIX = re.compile(r"\.(tar(\.(gz|bz2|xz))?|tgz|tbz2?|txz)$", re.IGNORECASE)
 
@@ -112,7 +113,7 @@ class Patch:
         return Outcome(
             name=name,
             status=Status.LEFT_ALONE if done.reason and not done.moved else status,
-            reason=done.reason and text.printable(done.reason),
+            reason=done.reason and printable(done.reason),
             workdir=done.workdir,
             written=not is_there and not self.options.dry_run,
         )
@@ -156,4 +157,4 @@ def _explain(error: TaskError | OSError) -> str:
 
 
 def _failed(name: str, reason: str) -> Outcome:
-    return Outcome(name=text.printable(name), status=Status.FAILED, reason=text.printable(reason))
+    return Outcome(name=printable(name), status=Status.FAILED, reason=printable(reason))
