@@ -6,7 +6,6 @@ Peers take turns within each run, so that a change in the machine's speed falls 
 """
 
 import argparse
-import dataclasses
 import json
 import statistics
 import tempfile
@@ -105,11 +104,7 @@ def exporting(repeats):
 
 
 def patching(repeats):
-    found = repeated(
-        repeats,
-        small=lambda: dataclasses.asdict(patch.measure(2000)),
-        large=lambda: dataclasses.asdict(patch.measure(20_000)),
-    )
+    found = repeated(repeats, small=lambda: patch.measure(2000), large=lambda: patch.measure(20_000))
     return found, [
         ("patch time, 20,000 over 2,000", growth(found, "seconds"), 12),
         ("patch memory, 20,000 over 2,000", growth(found, "peak_rss_mb"), 1.25),
