@@ -32,12 +32,22 @@ def repeated(repeats, **measures):
 
 def burst(repeats):
     with rollouts.bench() as bench:
-        peers = {"rollyard": bench.rollyard, "harbor": bench.harbor, "bare": bench.bare_pods}
+        peers = {
+            "rollyard": bench.rollyard,
+            "harbor": bench.harbor,
+            "bare": bench.bare_pods,
+            "empty": bench.empty_pods,
+        }
         found = repeated(repeats, **{name: lambda peer=peer: peer(50) for name, peer in peers.items()})
     ours = found["rollyard"]
     return found, [
         ("50 rollouts, times Harbor's", ours["seconds"] / found["harbor"]["seconds"], 0.5),
         ("50 rollouts, times bare pods'", ours["seconds"] / found["bare"]["seconds"], None),
+        (
+            "50 empty pods of our shape, times Harbor's",
+            found["empty"]["seconds"] / found["harbor"]["seconds"],
+            None,
+        ),
         ("API writes per rollout", ours["writes_per_rollout"], 10),
         ("execs", ours["execs"], 0),
     ]

@@ -14,6 +14,7 @@ from pathlib import Path
 
 from hack.dev import nodes, releases, tools
 from hack.dev.shell import run, succeeds
+from rollyard.wire.plan import RUNNER_DIR
 from tests.cluster.harness import REWARD_ONE, Release, unique, until
 
 # So that 50 fit on one node. Both systems enforce the task's limits.
@@ -54,12 +55,7 @@ class Bench:
 
     def rollyard(self, count, **agent):
         """From the first submission until every status holds its reward, which follows result.json."""
-        spec = {
-            "agent": {"preset": "oracle", **agent},
-            "task": {"dataset": {"uri": self._dataset, "name": "noop"}},
-            "sandbox": {"resources": {"requests": REQUESTS}},
-        }
-        audit = nodes.choose().audit_log
+        spec, audit = self._spec(**agent), nodes.choose().audit_log
         offset = audit.stat().st_size
         seconds, ended = self._time("Rollout", spec, count, lambda status: "outcome" in status)
         assert [status.get("reward") for status in ended.values()] == [1] * count, ended
@@ -77,11 +73,24 @@ class Bench:
         container = {"name": "main", "image": self.release.task_image, "command": ["true"]}
         container["resources"] = {"requests": REQUESTS}
         spec = {"restartPolicy": "Never", "automountServiceAccountToken": False, "containers": [container]}
-        seconds, ended = self._time("Pod", spec, count, lambda status: status.get("phase") == "Succeeded")
-        for name in ended:
-            self.release.delete("Pod", name)
+        return self._pods(spec, count)
+
+    def empty_pods(self, count):
+        """The operator's own pod, with a shell in place of the sidecar and of the runner: the shape's cost.
+
+        The first container ends when the second has started, as the sidecar would if it had no work.
+        """
+        release, name, pipe = self.release, unique("shape"), f"{RUNNER_DIR}/pipe"
+        nowhere = {"pod": {"nodeSelector": {"perf.rollyard.dev/nowhere": "true"}}}
+        release.apply({"kind": "Rollout", "metadata": {"name": name}, "spec": self._spec() | nowhere})
+        spec = until(release.rollout(name).pods, "a pod to copy")[0]["spec"]
+        release.delete("Rollout", name)
         self._settle()
-        return {"seconds": seconds}
+        del spec["nodeSelector"]
+        capture, sandbox = spec["containers"]
+        capture["command"] = ["sh", "-c", f"mkfifo -m 666 {pipe}; read line <{pipe}"]
+        sandbox["command"] = ["sh", "-c", f"until [ -p {pipe} ]; do sleep 0.1; done; echo >{pipe}"]
+        return self._pods(spec, count)
 
     def harbor(self, count):
         """From the first trial's start until the last is stored, and until the last is graded."""
@@ -109,6 +118,20 @@ class Bench:
 
         self._settle()
         return {"seconds": last(trials), "graded_seconds": last(trial["verifier"] for trial in trials)}
+
+    def _spec(self, **agent):
+        return {
+            "agent": {"preset": "oracle", **agent},
+            "task": {"dataset": {"uri": self._dataset, "name": "noop"}},
+            "sandbox": {"resources": {"requests": REQUESTS}},
+        }
+
+    def _pods(self, spec, count):
+        seconds, ended = self._time("Pod", spec, count, lambda status: status.get("phase") == "Succeeded")
+        for name in ended:
+            self.release.delete("Pod", name)
+        self._settle()
+        return {"seconds": seconds}
 
     def _time(self, kind, spec, count, has_ended):
         release, batch, ended = self.release, unique("batch"), {}
