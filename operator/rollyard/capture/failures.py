@@ -12,6 +12,10 @@ from rollyard.capture.overflow import is_overflow
 from rollyard.record.calls import parse
 from rollyard.record.items import as_dict, as_text
 
+# A gateway gave up on a slow reply (524 is Cloudflare's word). A probe is too short to meet that limit, so
+# its answer would put the blame on whichever agent thinks longest.
+GATEWAY_TIMEOUTS = (504, 524)
+
 _STATUS_OF_TYPE = {
     "invalid_request_error": 400,
     "BadRequestError": 400,
@@ -28,7 +32,7 @@ _STATUS_OF_TYPE = {
 class Kind(enum.Enum):
     OVERFLOW = enum.auto()
     REQUEST = enum.auto()  # this request is at fault
-    BUSY = enum.auto()  # the server is down or full, whatever is asked
+    BUSY = enum.auto()  # the server is down, full or too slow for its gateway: never the request's fault
     BROKEN = enum.auto()  # the server failed, perhaps only on this request
     REFUSED = enum.auto()  # the key, the model or the route, perhaps only for this request
     NO_TOKENS = enum.auto()
@@ -92,7 +96,7 @@ def _kind(status: int, message: str, codes: tuple[str, str]) -> Kind:
         return Kind.REQUEST
     if names_a_server_flag(message):
         return Kind.REQUEST
-    if status in (429, 503, 529):
+    if status in (429, 503, 529, *GATEWAY_TIMEOUTS):
         return Kind.BUSY
     return Kind.BROKEN if status >= 500 or status in (408, 409) else Kind.REQUEST
 

@@ -14,7 +14,7 @@ import time
 
 from rollyard.capture.account import Account
 from rollyard.capture.dialects.base import PROBE, Dialect
-from rollyard.capture.failures import Fault, Kind, names_a_server_flag
+from rollyard.capture.failures import GATEWAY_TIMEOUTS, Fault, Kind, names_a_server_flag
 from rollyard.capture.holds import Hold
 from rollyard.capture.server import ModelServer, Outgoing, Reply
 from rollyard.record.calls import Facts
@@ -117,6 +117,8 @@ class Patience:
 
     def _unavailable(self, fault: Fault, number: int, answers: int, spent: bool) -> None:
         last = _told(fault)
+        if fault.status in GATEWAY_TIMEOUTS:
+            last += ". If short calls work, raise the time limit of the gateway before the server"
         if not spent:
             gave_up = f"the agent ended while the model server was failing: {last}"
             self._account.doubt(number, answers, Outcome.MODEL_UNAVAILABLE, gave_up)

@@ -130,6 +130,15 @@ async def test_an_error_that_the_request_provokes_is_the_agents_own(rig, status)
     assert (await run.finish()).failure is None
 
 
+@pytest.mark.parametrize("status", [504, 524])
+async def test_a_gateway_that_cuts_off_long_replies_does_not_count_against_the_agent(rig, status):
+    run = await rig({"subagents": {"LONG": [{"fault": {"status": status}}]}}, model={"retry_seconds": 2})
+    assert (await run.post())[0] == 200
+    assert (await run.post(body_for("chat", [user("LONG")])))[0] == status
+    failure = (await run.finish()).failure
+    assert (failure.outcome, "time limit of the gateway" in failure.message) == ("ModelUnavailable", True)
+
+
 @pytest.mark.parametrize("max_calls", [None, 1])
 @pytest.mark.parametrize(
     ("status", "outcome"), [(500, "ModelUnavailable"), (404, "ModelRejected"), (400, None)]
