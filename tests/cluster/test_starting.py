@@ -116,12 +116,14 @@ def gate_label(cluster, tmp_path_factory):
 def stuck(cluster, full_class, gate_label):
     """Each rollout, with the messages that it showed while it waited."""
     slow = BRIEF | {"timeouts": {"start": "50s"}}  # these need the kubelet's attention first
+    bad_preload = image("bad-preload")
     rollouts = {
         "image": cluster.run(image="localhost/no-such-image:1", **slow),
         "secret": cluster.run(with_key("no-such-secret"), **slow),
         "node": cluster.run(pod={"nodeSelector": {"no-such": "node"}}, timeouts={"start": "10s"}, retries=1),
         "quota": cluster.run(pod={"priorityClassName": full_class}, **BRIEF),
         "gate": cluster.run(pod={"labels": gate_label}, **slow),
+        "runner": cluster.run(image=bad_preload, timeouts={"start": "1h"}),
     }
     shown = {key: set() for key in rollouts}
 
@@ -153,6 +155,13 @@ def test_the_cause_is_shown_while_it_waits_and_named_when_it_gives_up(stuck, key
     assert cause in shown
     assert cause in status["message"]
     assert (status["attempt"], status.get("reward")) == (attempts, None)
+    assert no_pod_is_left(rollout)
+
+
+def test_a_runner_that_dies_as_it_starts_is_quoted_without_waiting_out_the_start_limit(stuck):
+    rollout, _ = stuck["runner"]
+    status = rollout.wait("SetupFailed")
+    assert (status["attempt"], "libnghttp2" in status["message"]) == (1, True)
     assert no_pod_is_left(rollout)
 
 

@@ -85,3 +85,23 @@ def test_a_pod_whose_node_never_answers_is_still_given_up():
     deleted = replace(RUNNING, deleted_at=70, grace_ends_at=100)
     assert isinstance(at(100, deleted), Wait)
     assert at(100 + SETTLE_SECONDS, deleted) == Over()
+
+
+def with_ended(name, exit_code, finished_at):
+    ended = Container("terminated", "Error", "no \x1b[2Jlibrary\n", exit_code, 100, finished_at)
+    return replace(RUNNING, containers=RUNNING.containers | {name: ended})
+
+
+@pytest.mark.parametrize("name", ["sandbox", "grader"])
+def test_a_runner_that_died_as_it_started_ends_the_attempt_if_the_sidecar_does_not(name):
+    pod = with_ended(name, 127, 101)
+    assert at(130, pod).until == 131
+    failure = at(131, pod).failure
+    assert failure.outcome == "SetupFailed"
+    assert f"the {name} container" in failure.message
+    assert "exit code 127: no \\x1b[2Jlibrary)" in failure.message
+
+
+@pytest.mark.parametrize(("exit_code", "finished_at"), [(0, 100), (137, 110)])
+def test_a_sandbox_that_was_dismissed_or_died_later_is_left_to_the_sidecar(exit_code, finished_at):
+    assert at(4000, with_ended("sandbox", exit_code, finished_at)).reason == "Running"

@@ -182,6 +182,7 @@ def _sandbox(
         ),
         "resources": resources.merge(settings.defaults.resources, resources.of_task(environment), own),
         "securityContext": security,
+        "terminationMessagePolicy": "FallbackToLogsOnError",  # for the words of a runner that cannot start
         "volumeMounts": mounts,
     }
 

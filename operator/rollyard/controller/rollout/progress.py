@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from rollyard.controller.pods.facts import PodFacts
-from rollyard.controller.rollout.starting import GATED, Obstacle, obstacle
+from rollyard.controller.rollout.starting import GATED, Obstacle, dead_runner, obstacle
 from rollyard.wire.durations import format_duration
 from rollyard.wire.outcomes import Outcome
 from rollyard.wire.report import Failure
@@ -12,6 +12,7 @@ from rollyard.wire.report import Failure
 SETTLE_SECONDS = 45
 _PAST_DEADLINE_SECONDS = 120
 _YOUNG_SECONDS = 20
+_SIDECAR_NOTICES_SECONDS = 30  # and commits, if it ever heard from the runner that died
 
 
 class Wait(NamedTuple):
@@ -47,6 +48,9 @@ def progress(
             message = f"the pod's node has not been ready for {format_duration(node_limit)}"
             return Over(Failure(outcome=Outcome.DISRUPTED, message=message))
         return Wait("NodeNotReady", "the pod's node is not ready", pod.node_silent_since + node_limit, True)
+    if dead := dead_runner(pod):
+        due = dead[0] + _SIDECAR_NOTICES_SECONDS
+        return Over(dead[1]) if now >= due else Wait("Running", "the pod is running", due, True)
     # The kubelet enforces the deadline, unless it is gone in a way that left no sign.
     give_up_at = pod.deadline_at and pod.deadline_at + _PAST_DEADLINE_SECONDS
     if give_up_at and now >= give_up_at:

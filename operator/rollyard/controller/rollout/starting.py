@@ -9,8 +9,11 @@ from rollyard.wire.durations import format_duration
 from rollyard.wire.outcomes import Outcome
 from rollyard.wire.plan import RUNNER_DIR, TOOLCHAIN_SOURCE
 from rollyard.wire.report import Failure
+from rollyard.wire.text import printable
 
 GATED = "SchedulingGated"
+
+_RUNNER_START_SECONDS = 2
 
 # A registry's definite no. Any other failed pull (a timeout, a rate limit) may pass on another attempt.
 _NO_SUCH_IMAGE = ("not found", "manifest unknown", "access denied", "unauthorized", "403 forbidden")
@@ -40,6 +43,22 @@ def obstacle(pod: PodFacts) -> Obstacle:
         blamed = {name: pod.container(name) for name in (names.TOOLCHAIN_CONTAINER, names.CAPTURE_CONTAINER)}
     found = [each for name, container in blamed.items() if (each := _of_container(name, container))]
     return max(found, key=lambda each: each.final, default=Obstacle("Starting", "the pod is starting"))
+
+
+def dead_runner(pod: PodFacts) -> tuple[float, Failure] | None:
+    """When and how a runner failed as it started. One that had connected ends the attempt by dying."""
+    for name in (names.SANDBOX_CONTAINER, names.GRADER_CONTAINER):
+        container = pod.container(name)
+        began, ended = container.started_at, container.finished_at
+        if container.exit_code and began and ended and ended - began <= _RUNNER_START_SECONDS:
+            how = f"{container.reason}, exit code {container.exit_code}"
+            said = printable(container.message.strip()[-500:])
+            message = (
+                f"the {name} container ended as it started ({how}{said and ': ' + said}): check its memory "
+                "limit, and any LD_PRELOAD in its image"
+            )
+            return ended, Failure(outcome=Outcome.SETUP_FAILED, message=message)
+    return None
 
 
 def refusal(error: KubeError) -> Obstacle:
