@@ -11,7 +11,7 @@ import statistics
 import tempfile
 from pathlib import Path
 
-from hack.dev import images
+from hack.dev import images, releases
 from tests.perf import export, patch, proxy, rollouts, scale
 
 
@@ -61,14 +61,26 @@ def single(repeats):
 
 
 def toolchain(repeats):
-    """The same oracle rollout, with OpenCode's toolchain mounted but not run."""
+    """The oracle alone, then with OpenCode's toolchain mounted, then OpenCode on one scripted reply."""
     opencode = images.ensure("opencode")
+    model = {"name": "scripted-model", "baseURL": "http://scripted-model:8000/hello/v1"}
     with rollouts.bench() as bench:
+        releases.install_scripted_model(bench.release.namespace)
+        bench.release.wait_until_ready()
         found = repeated(
-            repeats, without=lambda: bench.rollyard(1), mounted=lambda: bench.rollyard(1, image=opencode)
+            repeats * 3,
+            without=lambda: bench.rollyard(1),
+            mounted=lambda: bench.rollyard(1, image=opencode),
+            started=lambda: bench.rollyard(1, preset="opencode", model=model),
         )
-    ratio = found["mounted"]["seconds"] / found["without"]["seconds"]
-    return found, [("one rollout with a toolchain, times one without", ratio, None)]
+    return found, [
+        (
+            f"toolchain {how}, times a rollout without",
+            found[how]["seconds"] / found["without"]["seconds"],
+            None,
+        )
+        for how in ("mounted", "started")
+    ]
 
 
 def latency(repeats):

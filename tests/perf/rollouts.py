@@ -58,7 +58,8 @@ class Bench:
         spec, audit = self._spec(**agent), nodes.choose().audit_log
         offset = audit.stat().st_size
         seconds, ended = self._time("Rollout", spec, count, lambda status: "outcome" in status)
-        assert [status.get("reward") for status in ended.values()] == [1] * count, ended
+        verdicts = [(status["outcome"], status.get("reward")) for status in ended.values()]
+        assert verdicts == [("Completed", 1)] * count, ended
         self._settle()
         timings = [self.release.rollout(name).result()["timings"] for name in ended]
         calls = self._audited(audit, offset)
