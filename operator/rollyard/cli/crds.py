@@ -13,7 +13,7 @@ def command(
         Path | None, typer.Option(help="Write one file per kind into this folder instead.")
     ] = None,
 ) -> None:
-    """Print the CustomResourceDefinitions, for `kubectl apply --server-side -f -`."""
+    """Print the CustomResourceDefinitions, for `kubectl apply --server-side --force-conflicts -f -`."""
     for name, text in manifests().items():
         if out:
             out.mkdir(parents=True, exist_ok=True)
