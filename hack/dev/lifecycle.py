@@ -52,3 +52,5 @@ def down() -> None:
 def undeploy(namespace: str) -> None:
     releases.uninstall(namespace)
     Api(namespace).delete("Namespace", namespace)
+    if releases.ENV_FILE.exists() and releases.current_namespace() == namespace:
+        releases.write_env(NAMESPACE)

@@ -1,6 +1,8 @@
+from unittest.mock import Mock
+
 import pytest
 
-from hack.dev import demo, generate, images, nodes
+from hack.dev import demo, generate, images, lifecycle, nodes, releases
 from hack.dev.shell import ROOT, DevError
 
 
@@ -32,6 +34,18 @@ def test_when_no_cluster_can_start_the_message_says_what_each_kind_lacks(monkeyp
     monkeypatch.setattr(nodes.os, "geteuid", lambda: 1000)
     with pytest.raises(DevError, match=r"(?s)Docker engine.*native cluster needs .*root, .*make namespaces"):
         nodes.choose.__wrapped__()
+
+
+@pytest.mark.parametrize(("removed", "left"), [("mine", "rollyard"), ("other", "mine")])
+def test_the_environment_never_points_at_a_removed_release(monkeypatch, tmp_path, removed, left):
+    env = tmp_path / "env"
+    monkeypatch.setattr(releases, "ENV_FILE", env)
+    monkeypatch.setattr(releases, "write_env", lambda name: env.write_text(f"ROLLYARD_DEV_NAMESPACE={name}"))
+    monkeypatch.setattr(releases, "uninstall", Mock())
+    monkeypatch.setattr(lifecycle, "Api", Mock())
+    releases.write_env("mine")
+    lifecycle.undeploy(removed)
+    assert releases.current_namespace() == left
 
 
 def test_the_demo_keeps_a_models_key_out_of_its_manifest():
