@@ -151,7 +151,8 @@ class Bench:
         raise AssertionError(f"only {len(ended)} of {count} ended")
 
     def _settle(self):
-        until(lambda: not self.release.list("Pod", "app.kubernetes.io/name!=rollyard"), "the pods to go")
+        measured = "app.kubernetes.io/name notin (rollyard,scripted-model)"
+        until(lambda: not self.release.list("Pod", measured), "the pods to go")
         time.sleep(3)  # the kubelet tidies up after a pod is gone
 
     def _audited(self, audit, offset):
