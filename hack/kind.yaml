@@ -1,6 +1,7 @@
 # hack/dev/nodes.py fills in the two host paths.
 apiVersion: kind.x-k8s.io/v1alpha4
 kind: Cluster
+featureGates: {ImageVolume: true}
 nodes:
   - role: control-plane
     image: kindest/node:v1.34.3

@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 from hack.dev import nodes
-from hack.dev.shell import CACHE, DevError, locked, run, say, succeeds
+from hack.dev.shell import CACHE, ROOT, DevError, locked, run, say, succeeds
 
 CTR = ("ctr", "--namespace", "k8s.io")
 _BLOBS = CACHE / "blobs/sha256"
@@ -38,7 +38,8 @@ class Docker:
 class Buildah:
     _storage = ("--root", str(CACHE / "buildah"), "--runroot", str(CACHE / "buildah-run"))
     _buildah = ("buildah", *_storage, "--storage-driver", "overlay")
-    engine = ("env", "BUILDAH_ISOLATION=chroot", *_buildah)
+    _registries = f"CONTAINERS_REGISTRIES_CONF={ROOT / 'hack/registries.conf'}"
+    engine = ("env", "BUILDAH_ISOLATION=chroot", _registries, *_buildah)
 
     def base(self) -> str:
         """Debian, from this machine's own package sources and trusting what this machine trusts."""
@@ -132,7 +133,7 @@ def load_archive(archive: Path) -> str:
     if not archive.is_file():
         raise DevError(f"{archive} is not a file: give an archive from `docker save` or `buildah push`")
     with archive.open("rb") as file:
-        command = nodes.choose().command(*CTR, "images", "import", "-")
+        command = nodes.choose().command(*CTR, "images", "import", "--local", "-")
         done = subprocess.run(command, stdin=file, capture_output=True, text=True)
     if done.returncode:
         raise DevError(f"cannot load {archive}: {done.stderr.strip()}")

@@ -1,4 +1,4 @@
-"""The two kinds of development cluster. Each has one node, and a kubeconfig of its own."""
+"""The two kinds of development cluster. Each starts with one node, and a kubeconfig of its own."""
 
 import functools
 import json
@@ -32,6 +32,10 @@ class Native:
     def command(self, *arguments: str) -> list[str]:
         """Wraps a command so that it runs on the node."""
         return [str(self._script), "node", *arguments]
+
+    def registry(self) -> str:
+        """The name of its image registry, on this machine and on its nodes alike."""
+        return run(self._script, "registry").strip()
 
     def reach(self, url: str) -> str:
         """The URL by which pods reach a server outside. The node has no route out, so it is relayed."""

@@ -131,6 +131,8 @@ def write_env(namespace: str) -> None:
         "ROLLYARD_BUILD_ENGINE": shlex.join(builders.choose().engine),
         "ROLLYARD_AUDIT_LOG": str(nodes.choose().audit_log),
     }
+    if isinstance(node := nodes.choose(), nodes.Native):
+        variables["ROLLYARD_REGISTRY"] = node.registry()
     lines = [f"export {name}={shlex.quote(value)}\n" for name, value in variables.items()]
     folders = shlex.quote(f"{Path(sys.executable).parent}:{TOOLS}")
     ENV_FILE.write_text("".join(lines) + f'export PATH={folders}:"$PATH"\n')

@@ -1,21 +1,23 @@
-"""Installs the programs that development needs: conda-forge's into our cache, Debian's into the system."""
+"""Installs the programs that development needs, from conda-forge and Debian, into our cache where it can."""
 
 import asyncio
 import hashlib
 import os
 import shutil
 import sys
+import tempfile
 from pathlib import Path
 
 from hack.dev.shell import CACHE, ROOT, TOOLS, DevError, locked, run, say, succeeds
 
+_KUBERNETES = os.environ.get("ROLLYARD_KUBERNETES", "1.34")
 _CLIENTS = {"kubectl": "kubernetes-client=1.34", "helm": "kubernetes-helm=4.2"}
 _PROGRAMS = {
     "kind": {**_CLIENTS, "kind": "kubernetes-kind=0.31"},
     "native": {
         **_CLIENTS,
-        "kube-apiserver": "kubernetes-server=1.34",
-        "kubelet": "kubernetes-node=1.34",
+        "kube-apiserver": f"kubernetes-server={_KUBERNETES}",
+        "kubelet": f"kubernetes-node={_KUBERNETES}",
         "etcd": "etcd=3.4",
         "coredns": "coredns=1.8",
         "weed": "seaweedfs=4.18",
@@ -32,12 +34,19 @@ def cluster_programs(kind: str) -> None:
     with locked("conda"):
         if not all((TOOLS / name).exists() for name in wanted):
             _install(TOOLS.parent, list(wanted.values()))
+    if kind == "native":
+        # Image volumes need containerd 2.1, which is newer than stable Debian's.
+        unpacked, link = debian_unpacked("forky", "containerd", "docker-registry"), TOOLS.parent / "debian"
+        with locked("conda"):
+            if link.resolve() != unpacked.resolve():
+                link.unlink(missing_ok=True)
+                link.symlink_to(unpacked)
 
 
 def system_packages(kind: str) -> None:
     if kind == "native":
-        # Docker's packages bring these two under another name, and Debian's would replace them.
-        debian(*_NATIVE_PACKAGES, *(name for name in ("containerd", "runc") if not shutil.which(name)))
+        # Docker's packages bring runc under another name, and Debian's would replace them.
+        debian(*_NATIVE_PACKAGES, *([] if shutil.which("runc") else ["runc"]))
 
 
 def chromium() -> None:
@@ -81,6 +90,56 @@ def debian(*packages: str) -> None:
         apt = ["env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq", "-o", "DPkg::Lock::Timeout=300"]
         run(*apt, "update")
         run(*apt, "install", "--yes", "--no-install-recommends", *missing)
+
+
+def debian_unpacked(suite: str, *packages: str) -> Path:
+    """A cached folder with the files of these packages, without their dependencies.
+
+    Nothing is installed, so the suite may be newer than this machine's, and no service is started.
+    """
+    folder = CACHE / "debian" / "+".join([suite, *packages])
+    with locked(f"debian-{suite}"):
+        if not folder.exists():
+            say(f"unpacking {', '.join(packages)} from Debian {suite}")
+            folder.parent.mkdir(exist_ok=True)
+            with tempfile.TemporaryDirectory(dir=folder.parent) as temporary:
+                for package in _download(suite, packages, Path(temporary)):
+                    run("dpkg-deb", "--extract", package, Path(temporary, "root"))
+                Path(temporary, "root").rename(folder)
+    return folder
+
+
+def _download(suite: str, packages: tuple[str, ...], folder: Path) -> list[Path]:
+    """Fetches packages with apt, which checks their signatures, and keeps its state in `folder`."""
+    keyring = "/usr/share/keyrings/debian-archive-keyring.gpg"
+    (folder / "sources.list").write_text(f"deb [signed-by={keyring}] {_debian_mirror()} {suite} main\n")
+    (folder / "empty").mkdir()
+    (folder / "lists").mkdir()
+    settings = {
+        "Dir::Etc::SourceList": folder / "sources.list",
+        "Dir::Etc::SourceParts": folder / "empty",
+        "Dir::State::Lists": folder / "lists",
+        "Dir::State::Status": "/dev/null",
+        "Dir::Cache": folder,
+        "Acquire::Languages": "none",
+        "APT::Sandbox::User": "root",
+    }
+    apt = ["apt-get", "-qq", *(f"--option={name}={value}" for name, value in settings.items())]
+    # The machine's hooks would run on its own lists and caches.
+    (folder / "no-hooks.conf").write_text("#clear APT::Update;\n")
+    run(*apt, "--config-file", folder / "no-hooks.conf", "--error-on=any", "update")
+    run("env", "--chdir", folder, *apt, "download", *packages)
+    return list(folder.glob("*.deb"))
+
+
+def _debian_mirror() -> str:
+    if mirror := os.environ.get("ROLLYARD_DEBIAN_MIRROR"):
+        return mirror
+    targets = run("apt-get", "indextargets", "--no-release-info", "--format", "$(RELEASE) $(REPO_URI)")
+    for release, uri in map(str.split, targets.splitlines()):
+        if release in ("bookworm", "trixie", "forky", "stable") and uri.rstrip("/").endswith("/debian"):
+            return uri
+    raise DevError("apt's sources name no mirror of Debian: set ROLLYARD_DEBIAN_MIRROR to the URL of one")
 
 
 def _install(prefix: Path, specs: list[str]) -> None:
