@@ -106,8 +106,22 @@ spec:
                       type: string
                     maxItems: 16
                     type: array
-                    description: Files in /logs/verifier that prove the tests really ran. Without them the outcome
-                      is GraderFailed.
+                    description: Files in /logs/verifier that prove the tests really ran. A report file that test.sh
+                      names is required without being listed.
+                  rewardKey:
+                    maxLength: 128
+                    minLength: 1
+                    type: string
+                    description: Which key of reward.json is the reward. Without it, the key `reward`, or the only
+                      key.
+                  doubtful:
+                    enum:
+                    - Unscored
+                    - Count
+                    type: string
+                    description: For an ending that nobody can be proved to own. Unscored leaves it out of means.
+                      Count charges it to the agent, so that a policy gains nothing by provoking doubt. The default
+                      is Count in Tokens mode, and otherwise Unscored.
                 type: object
                 description: How the agent's work is graded.
               retries:
@@ -568,7 +582,8 @@ spec:
                 description: 'Why the rollout ended. An open set: readers must tolerate new values.'
               cause:
                 type: string
-                description: 'Whose doing the outcome is: agent, task, model, system or user.'
+                description: 'Whose doing the outcome is: agent, task, model, system or user, or unknown for a doubtful
+                  rollout that is left unscored.'
               message:
                 type: string
                 description: What is being waited for, or why the rollout ended.
@@ -580,6 +595,26 @@ spec:
                 description: Every key of reward.json.
                 additionalProperties:
                   type: number
+              score:
+                type: number
+                description: 'What means count: the reward, or 0 for an ungraded ending that is the agent''s. Absent
+                  when unscored.'
+              doubt:
+                properties:
+                  reason:
+                    description: One word for what is unproven. An open set.
+                    type: string
+                  message:
+                    description: What was seen, and what to do about it.
+                    type: string
+                  reward:
+                    type: number
+                    description: What the grader said, if it ran.
+                required:
+                - reason
+                - message
+                type: object
+                description: Set when nothing proves whose doing the ending is.
               contextLimited:
                 type: boolean
                 description: Whether the main session's last call stopped on length or did not fit, whatever the

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from rollyard.api import crds
-from rollyard.wire.outcomes import RULES
+from rollyard.formats.outcomes import RULES
 
 DOCS = Path(__file__).parents[1] / "docs"
 _BLOCK = re.compile(r"(<!-- generated: (\S+) -->\n).*?(<!-- end -->)", re.DOTALL)

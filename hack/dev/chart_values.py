@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, StringConstraints
 
-from rollyard.api.base import Duration, Image, Model, Name, Uri
+from rollyard.api.base import ApiModel, Duration, Image, Name, Uri
 from rollyard.api.rollout import Resources, Toleration
 from rollyard.api.settings import Defaults
 
@@ -20,30 +20,30 @@ _CREDENTIAL = "(?i)secret|token$|access_key|account_key|master_key|sas_key"
 _Options = Annotated[_Strings, Field(json_schema_extra={"propertyNames": {"not": {"pattern": _CREDENTIAL}}})]
 
 
-class OwnImage(Model):
+class OwnImage(ApiModel):
     repository: Image
     tag: Annotated[str, StringConstraints(pattern=r"^\S*$")]
     pull_policy: Literal["Always", "IfNotPresent", "Never"]
 
 
-class Crds(Model):
+class Crds(ApiModel):
     install: bool
 
 
-class Subject(Model):
+class Subject(ApiModel):
     kind: Literal["User", "Group", "ServiceAccount"]
     name: str
     namespace: str | None = None
     api_group: str | None = None
 
 
-class NamespaceStore(Model):
+class NamespaceStore(ApiModel):
     url: Uri | None = None
     secret_name: Name | None = None
     options: _Options | None = None
 
 
-class ServedNamespace(Model):
+class ServedNamespace(ApiModel):
     name: _Namespace
     store: NamespaceStore | None = None
     dataset_prefixes: list[Uri] | None = None
@@ -51,14 +51,14 @@ class ServedNamespace(Model):
     users: list[Subject] | None = None
 
 
-class Persistence(Model):
+class Persistence(ApiModel):
     enabled: bool
     size: Annotated[str, StringConstraints(pattern=r"^[0-9]+(\.[0-9]+)?[KMGTP]i?$")]
     storage_class: str
     existing_claim: str
 
 
-class BundledStore(Model):
+class BundledStore(ApiModel):
     enabled: bool
     image: Image
     openssl_image: str
@@ -70,7 +70,7 @@ class BundledStore(Model):
     tolerations: list[Toleration]
 
 
-class Store(Model):
+class Store(ApiModel):
     url: Uri | Literal[""]
     secret_name: Name | Literal[""]
     options: _Options
@@ -78,7 +78,7 @@ class Store(Model):
     bundled: BundledStore
 
 
-class Operator(Model):
+class Operator(ApiModel):
     replicas: int = Field(ge=0)
     resources: Resources | None = None
     env: _Objects
@@ -91,7 +91,7 @@ class Operator(Model):
     priority_class_name: str
 
 
-class NetworkPolicy(Model):
+class NetworkPolicy(ApiModel):
     enabled: bool
     extra_egress: _Objects
     dns: _Objects = Field(min_length=1)
@@ -100,7 +100,7 @@ class NetworkPolicy(Model):
     )
 
 
-class Optional(Model):
+class Optional(ApiModel):
     enabled: bool
     labels: _Strings
 
@@ -109,13 +109,13 @@ class ServiceMonitor(Optional):
     interval: Duration
 
 
-class Monitoring(Model):
+class Monitoring(ApiModel):
     service_monitor: ServiceMonitor
     alerts: Optional
     dashboard: Optional
 
 
-class Values(Model):
+class Values(ApiModel):
     image: OwnImage
     image_pull_secrets: list[Name]
     toolchains: dict[Literal["opencode", "mini-swe-agent", "claude-code", "codex"], Image]

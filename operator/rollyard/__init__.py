@@ -17,7 +17,7 @@ _PUBLIC = {
     "InlineTask": "api.rollout",
     "NameTaken": "client.specs",
     "Result": "client.result",
-    "RollyardError": "wire.errors",
+    "RollyardError": "util.errors",
 }
 
 

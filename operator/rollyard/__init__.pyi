@@ -8,6 +8,6 @@ from rollyard.client.groups import Group as Group
 from rollyard.client.result import Result as Result
 from rollyard.client.specs import NameTaken as NameTaken
 from rollyard.client.watch import Deleted as Deleted
-from rollyard.wire.errors import RollyardError as RollyardError
+from rollyard.util.errors import RollyardError as RollyardError
 
 __version__: str

@@ -3,10 +3,10 @@
 import os
 import random
 
+from rollyard.formats import codec
 from rollyard.record.samples import Sample
-from rollyard.wire import codec
 from tests.perf import command
-from tests.unit.results.runs import StoredRun
+from tests.unit.reports.runs import StoredRun
 
 GROUP = 10
 

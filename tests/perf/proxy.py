@@ -27,8 +27,8 @@ from hack.dev import builders, nodes, releases
 from hack.dev.api import until
 from hack.dev.shell import CACHE, ROOT, locked, run
 from rollyard.capture.recording import Recording
+from rollyard.formats.capture import CaptureConfig, ModelConfig
 from rollyard.storage.store import Store
-from rollyard.wire.plan import Capture, Model
 from tests.cluster.harness import Release
 from tests.perf import canned_model
 from tests.support.host import address_for_pods, free_port
@@ -175,8 +175,18 @@ def _canned_model(host):
 
 def _record(base_url, folder, port):
     async def serve():
-        plan = make_plan(folder, Model(name="m", base_url=base_url, engine="vllm"), Capture(mode="Tokens"))
-        recording = Recording(plan, Store(), api_key="a-key-to-redact", work_dir=folder, port=port)
+        plan = make_plan(
+            folder, ModelConfig(name="m", base_url=base_url, engine="vllm"), CaptureConfig(mode="Tokens")
+        )
+        recording = Recording(
+            plan.agent,
+            Store(),
+            f"{plan.artifacts}/attempt-1",
+            affinity="a",
+            api_key="a-key-to-redact",
+            work_dir=folder,
+            port=port,
+        )
         await recording.start()
         await recording.halted.wait()
 

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from hack.dev import nodes, releases, tools
 from hack.dev.shell import run, succeeds
-from rollyard.wire.plan import RUNNER_DIR
+from rollyard.formats.pod import RUNNER_DIR
 from tests.cluster.harness import REWARD_ONE, Release, unique, until
 
 # So that 50 fit on one node. Both systems enforce the task's limits.

@@ -18,7 +18,7 @@ from pathlib import Path
 from hack.dev import releases
 from rollyard.api.rollout import TERMINAL_PHASES
 from rollyard.kube.client import Kube
-from rollyard.results.ledger import Ledger
+from rollyard.ledger.slots import Ledger
 from rollyard.storage.store import Store
 from rollyard.tasks import datasets
 from tests.cluster.harness import ApiError, Release, unique

@@ -11,12 +11,14 @@ from collections import Counter
 import aiohttp
 import msgspec
 
-from rollyard.controller.clock import timestamp
+from rollyard.formats import codec
+from rollyard.formats.capture import CaptureSummary, Usage
+from rollyard.formats.plan import Plan
+from rollyard.formats.pod import PLAN_VARIABLE
+from rollyard.formats.report import AgentRun, Grading, Report, Termination
 from rollyard.kube.client import PODS, Kind
 from rollyard.storage.layout import Artifacts
-from rollyard.wire import codec
-from rollyard.wire.plan import PLAN_VARIABLE, Plan
-from rollyard.wire.report import AgentRun, CaptureSummary, Grading, Report, Termination, Usage
+from rollyard.util.timestamps import timestamp
 
 NODES = Kind("v1", "nodes")
 MARK = "perf.rollyard.dev/simulated"

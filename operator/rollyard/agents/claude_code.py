@@ -1,7 +1,9 @@
 """Claude Code, over Anthropic Messages."""
 
 from rollyard.agents.preset import PATIENCE_MILLISECONDS, ModelPreset, output_limit
-from rollyard.wire.plan import AGENT_DIR, Capture, Launch, Model
+from rollyard.formats.agent import Launch
+from rollyard.formats.capture import CaptureConfig, ModelConfig
+from rollyard.formats.pod import AGENT_DIR
 
 _HOME = f"{AGENT_DIR}/claude-code"
 
@@ -28,7 +30,7 @@ exec claude --version
 """
 
 
-def _launch(model: Model, capture: Capture) -> Launch:
+def _launch(model: ModelConfig, capture: CaptureConfig) -> Launch:
     env = _PATIENCE | {
         "CLAUDE_CONFIG_DIR": _HOME,
         "CLAUDE_CODE_TMPDIR": f"{_HOME}/tmp",

@@ -5,12 +5,14 @@ from typing import Any
 import tomlkit
 
 from rollyard.agents.preset import OPENAI_URL, PATIENCE_MILLISECONDS, ModelPreset
-from rollyard.wire.plan import AGENT_DIR, Capture, Launch, Model
+from rollyard.formats.agent import Launch
+from rollyard.formats.capture import CaptureConfig, ModelConfig
+from rollyard.formats.pod import AGENT_DIR
 
 _HOME = f"{AGENT_DIR}/codex"
 
 
-def _config(model: Model) -> dict[str, Any]:
+def _config(model: ModelConfig) -> dict[str, Any]:
     window = {"model_context_window": model.context_window} if model.context_window else {}
     return window | {
         "model": model.name,
@@ -34,7 +36,7 @@ def _config(model: Model) -> dict[str, Any]:
     }
 
 
-def _launch(model: Model, capture: Capture) -> Launch:
+def _launch(model: ModelConfig, capture: CaptureConfig) -> Launch:
     return Launch(
         command=["codex", "exec", "--json", "--skip-git-repo-check", "-"],
         check=["codex", "--version"],

@@ -1,12 +1,14 @@
 """mini-swe-agent, over Chat Completions."""
 
 from rollyard.agents.preset import OPENAI_URL, PATIENCE_SECONDS, ModelPreset
-from rollyard.wire.plan import AGENT_DIR, Capture, Launch, Model
+from rollyard.formats.agent import Launch
+from rollyard.formats.capture import CaptureConfig, ModelConfig
+from rollyard.formats.pod import AGENT_DIR
 
 _HOME = f"{AGENT_DIR}/mini-swe-agent"
 
 
-def _launch(model: Model, capture: Capture) -> Launch:
+def _launch(model: ModelConfig, capture: CaptureConfig) -> Launch:
     return Launch(
         command=[
             *("mini", "--model", f"openai/{model.name}", "--yolo", "--exit-immediately"),

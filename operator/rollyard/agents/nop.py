@@ -1,5 +1,5 @@
 """Does nothing, which shows that a task's grader gives no reward for free."""
 
-from rollyard.wire.plan import Launch
+from rollyard.formats.agent import Launch
 
 NOP = Launch(command=[])

@@ -5,7 +5,9 @@ from importlib.resources import files
 from typing import Any
 
 from rollyard.agents.preset import OPENAI_URL, PLACEHOLDER_KEY, ModelPreset, output_limit
-from rollyard.wire.plan import AGENT_DIR, Capture, Launch, Model, Pin
+from rollyard.formats.agent import Launch
+from rollyard.formats.capture import CaptureConfig, ModelConfig, Pin
+from rollyard.formats.pod import AGENT_DIR
 
 _HOME = f"{AGENT_DIR}/opencode"
 _PROVIDER = "rollyard"
@@ -20,7 +22,7 @@ _FOLDERS = {f"XDG_{kind.upper()}_HOME": f"{_HOME}/{kind}" for kind in ("config",
 _PLUGIN = (files(__package__) / "opencode_plugin.js").read_text()
 
 
-def _config(model: Model, capture: Capture) -> dict[str, Any]:
+def _config(model: ModelConfig, capture: CaptureConfig) -> dict[str, Any]:
     described: dict[str, Any] = {}
     if model.context_window:
         described["limit"] = {"context": model.context_window, "output": output_limit(model.context_window)}
@@ -45,7 +47,7 @@ def _config(model: Model, capture: Capture) -> dict[str, Any]:
     }
 
 
-def _launch(model: Model, capture: Capture) -> Launch:
+def _launch(model: ModelConfig, capture: CaptureConfig) -> Launch:
     return Launch(
         # A title given here saves the model call that would make one up.
         command=[

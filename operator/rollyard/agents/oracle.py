@@ -1,6 +1,6 @@
 """The task's reference solution, which shows that a task can be solved and that its grader notices."""
 
-from rollyard.wire.plan import Launch
+from rollyard.formats.agent import Launch
 
 # An interpreter is named because published scripts often lack the run bit or a shebang on their first line.
 _SOLVE = (

@@ -14,9 +14,11 @@ from rollyard.agents.opencode import OPENCODE
 from rollyard.agents.oracle import ORACLE
 from rollyard.agents.preset import ANTHROPIC_URL, OPENAI_URL, PLACEHOLDER_KEY, ModelPreset
 from rollyard.api.agent import AgentSpec, CaptureSpec, Limits, ModelSpec, PinSpec
-from rollyard.wire.durations import parse_duration
-from rollyard.wire.errors import RollyardError
-from rollyard.wire.plan import INSTRUCTION_FILE, Agent, Capture, Launch, Model, Pin
+from rollyard.formats.agent import AgentPlan, Launch
+from rollyard.formats.capture import CaptureConfig, ModelConfig, Pin
+from rollyard.formats.pod import INSTRUCTION_FILE
+from rollyard.util.durations import parse_duration
+from rollyard.util.errors import RollyardError
 
 PRESETS: Mapping[str, Launch | ModelPreset] = MappingProxyType(
     {
@@ -34,13 +36,14 @@ class AgentError(RollyardError):
     """An AgentSpec that cannot work."""
 
 
-def prepare(spec: AgentSpec, name: str, *, toolchain: bool) -> Agent:
+def prepare(spec: AgentSpec, name: str, *, toolchain: bool, network: bool = True) -> AgentPlan:
     """`toolchain` says whether the pod will have one, from the spec or from the chart."""
     if (spec.preset is None) == (spec.command is None):
         raise AgentError("set exactly one of the agent's preset and command")
     preset = PRESETS[spec.preset] if spec.preset else Launch(command=spec.command or [])
     model = _model(spec.model) if spec.model else None
     capture = _capture(spec, preset.token_pins if isinstance(preset, ModelPreset) else ())
+    capture.network = network
     if isinstance(preset, Launch):
         launch = preset
     elif model:
@@ -50,11 +53,11 @@ def prepare(spec: AgentSpec, name: str, *, toolchain: bool) -> Agent:
     own = {variable.name: variable.value for variable in spec.env or []}
     launch = replace(launch, env=_common_env(model) | launch.env | own, toolchain=toolchain)
     _refuse_nul(launch)
-    return Agent(name=name, preset=spec.preset, launch=launch, model=model, capture=capture)
+    return AgentPlan(name=name, preset=spec.preset, launch=launch, model=model, capture=capture)
 
 
-def _model(spec: ModelSpec) -> Model:
-    return Model(
+def _model(spec: ModelSpec) -> ModelConfig:
+    return ModelConfig(
         name=spec.name,
         base_url=spec.base_url,
         engine=spec.engine,
@@ -65,11 +68,11 @@ def _model(spec: ModelSpec) -> Model:
     )
 
 
-def _capture(spec: AgentSpec, token_pins: tuple[Pin, ...]) -> Capture:
+def _capture(spec: AgentSpec, token_pins: tuple[Pin, ...]) -> CaptureConfig:
     asked, limits = spec.capture or CaptureSpec(), spec.limits or Limits()
     tokens = asked.mode == "Tokens"
     pins = {pin.name: pin for pin in token_pins} if tokens and asked.preset_pins else {}
-    return Capture(
+    return CaptureConfig(
         mode=asked.mode,
         on_overflow=asked.on_overflow or ("LengthStop" if tokens else "PassThrough"),
         pins=list((pins | _own_pins(asked.pins or [])).values()),
@@ -98,7 +101,7 @@ def _own_pins(specs: list[PinSpec]) -> dict[str, Pin]:
     return pins
 
 
-def _common_env(model: Model | None) -> dict[str, str]:
+def _common_env(model: ModelConfig | None) -> dict[str, str]:
     env = {"ROLLYARD_INSTRUCTION_FILE": INSTRUCTION_FILE}
     if model is None:
         return env

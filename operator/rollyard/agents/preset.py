@@ -3,7 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from rollyard.wire.plan import PROXY_URL, Capture, Launch, Model, Pin
+from rollyard.formats.agent import Launch
+from rollyard.formats.capture import CaptureConfig, ModelConfig, Pin
+from rollyard.formats.pod import PROXY_URL
 
 OPENAI_URL = f"{PROXY_URL}/v1"
 ANTHROPIC_URL = PROXY_URL
@@ -28,6 +30,6 @@ def output_limit(context_window: int) -> int:
 class ModelPreset:
     """An agent that calls a model."""
 
-    launch: Callable[[Model, Capture], Launch]
+    launch: Callable[[ModelConfig, CaptureConfig], Launch]
     token_pins: tuple[Pin, ...] = ()
     """Applied in Tokens mode only: in Text mode a changed prompt costs nothing, so it is left alone."""

@@ -4,27 +4,27 @@ from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, Field, StringConstraints
 
-from rollyard.api.base import Duration, Image, Model, Name, cel, one_of, rule
+from rollyard.api.base import ApiModel, Duration, Image, Name, cel, one_of, rule
 
 Preset = Literal["opencode", "mini-swe-agent", "claude-code", "codex", "oracle", "nop"]
 Engine = Literal["vllm", "sglang", "llamacpp", "openai", "anthropic"]
 
 
-class EnvVar(Model):
+class EnvVar(ApiModel):
     name: Annotated[str, StringConstraints(max_length=256, pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
     """The variable's name."""
     value: Annotated[str, StringConstraints(max_length=32768)] = ""
     """A literal: nothing in it is expanded. The agent can read it, so it must not be a secret."""
 
 
-class SecretKey(Model):
+class SecretKey(ApiModel):
     name: Name
     """A Secret in the same namespace."""
     key: Annotated[str, StringConstraints(max_length=253, pattern=r"^[-._a-zA-Z0-9]+$")]
     """The key within the Secret."""
 
 
-class ModelSpec(Model):
+class ModelSpec(ApiModel):
     name: Annotated[str, StringConstraints(min_length=1, max_length=256)]
     """The model's name on the server. Every request is sent for this model."""
     base_url: Annotated[str, StringConstraints(max_length=1024, pattern=r"^https?://[^\s/@]+(/\S*)?$")] = (
@@ -45,7 +45,7 @@ class ModelSpec(Model):
     """The total time to wait out 429s, 5xx and aborted replies. The agent's clock stops meanwhile."""
 
 
-class PinSpec(Model):
+class PinSpec(ApiModel):
     name: Annotated[str, StringConstraints(min_length=1, max_length=63)]
     """Names the pin in the journal and in errors. It replaces a preset's pin of the same name."""
     pattern: Annotated[str, StringConstraints(min_length=1, max_length=512)]
@@ -54,7 +54,7 @@ class PinSpec(Model):
     """End as CaptureFailed if the pattern never matches."""
 
 
-class CaptureSpec(Model):
+class CaptureSpec(ApiModel):
     mode: Literal["Text", "Tokens"] = "Text"
     """Text records requests and replies. Tokens adds the engine's token ids and logprobs."""
     on_overflow: Literal["LengthStop", "PassThrough"] | None = None
@@ -66,7 +66,7 @@ class CaptureSpec(Model):
     """Whether the preset's own pins apply."""
 
 
-class Limits(Model):
+class Limits(ApiModel):
     max_calls: int | None = Field(None, ge=1)
     """The most model calls that the agent may make."""
     max_total_output_tokens: int | None = Field(None, ge=1)
@@ -76,7 +76,7 @@ class Limits(Model):
 _TOKENS = "has(self.capture) && self.capture.mode == 'Tokens'"
 
 
-class AgentSpec(Model):
+class AgentSpec(ApiModel):
     """A program that works on tasks, the model behind it, and how its calls are captured."""
 
     model_config = ConfigDict(

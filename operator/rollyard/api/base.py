@@ -6,10 +6,10 @@ from pydantic import BaseModel, ConfigDict, Field, StringConstraints, Validation
 from pydantic.alias_generators import to_camel
 
 from rollyard.api.names import GROUP
-from rollyard.wire import durations
+from rollyard.util import durations
 
 
-class Model(BaseModel):
+class ApiModel(BaseModel):
     model_config = ConfigDict(
         alias_generator=to_camel,
         validate_by_name=True,
@@ -24,7 +24,7 @@ class Model(BaseModel):
         return self.model_dump(mode="json", exclude_none=True)
 
 
-class Status(Model):
+class StatusModel(ApiModel):
     """A later operator may add status fields, and an earlier client must still read them."""
 
     model_config = ConfigDict(extra="ignore")
@@ -97,12 +97,12 @@ OwnKeys = Annotated[
 ]
 
 
-class Reference(Model):
+class Reference(ApiModel):
     name: Name
     """The object's name, in the same namespace."""
 
 
-class Condition(Status):
+class Condition(StatusModel):
     type: str
     """Ready, Reconciling or Stalled."""
     status: Literal["True", "False", "Unknown"]

@@ -7,13 +7,13 @@ from pydantic import ConfigDict, Field, StringConstraints
 from rollyard.api.agent import AgentSpec
 from rollyard.api.base import (
     CANCEL_IS_FINAL,
+    ApiModel,
     Conditions,
     Image,
-    Model,
     Name,
     OwnKeys,
     Reference,
-    Status,
+    StatusModel,
     Uri,
     cel,
     immutable,
@@ -22,7 +22,7 @@ from rollyard.api.base import (
 )
 from rollyard.api.names import shorten
 from rollyard.api.rollout import RunOptions
-from rollyard.wire.benchmark import Slot
+from rollyard.formats.benchmark import Slot
 
 MAX_AGENTS = 16
 MAX_NAMES = 20_000
@@ -44,12 +44,12 @@ def rollout_name(benchmark: str, uid: str, slot: Slot) -> str:
     return f"{shorten(benchmark, 32)}-{uid[:5]}-{slot.name}"
 
 
-class DatasetSource(Model):
+class DatasetSource(ApiModel):
     uri: Uri
     """A dataset written by `rollyard tasks push`, under a prefix that the chart allows."""
 
 
-class GitSource(Model):
+class GitSource(ApiModel):
     url: Annotated[str, StringConstraints(max_length=1024, pattern=_GIT_URL)]
     """https://, http://, git://, ssh:// or user@host:path. Credentials go in secretRef, never here."""
     ref: Annotated[str, StringConstraints(max_length=256, pattern=r"^[^-+^\s:*][^\s:*]*$")] | None = None
@@ -61,7 +61,7 @@ class GitSource(Model):
     key) and `known_hosts`. `ca.crt` adds a certificate authority. Only the importer's pod mounts it."""
 
 
-class Select(Model):
+class Select(ApiModel):
     names: list[_TaskName] | None = Field(None, min_length=1, max_length=MAX_NAMES)
     """Exact task names, run in this order. A name that the dataset lacks is reported as a broken task."""
     include: list[_TaskName] | None = Field(None, max_length=256)
@@ -72,21 +72,21 @@ class Select(Model):
     """Keeps the first tasks that can run, in the order of `names` or else sorted by name."""
 
 
-class NamedAgent(Model):
+class NamedAgent(ApiModel):
     name: Name
     """The agent's name in scores and results."""
     spec: AgentSpec
     """An AgentSpec's spec, inline."""
 
 
-class TemplateMetadata(Model):
+class TemplateMetadata(ApiModel):
     labels: OwnKeys | None = None
     """Added to each Rollout. Keys under rollyard.dev/ are refused."""
     annotations: OwnKeys | None = None
     """Added to each Rollout. Keys under rollyard.dev/ are refused."""
 
 
-class Template(Model):
+class Template(ApiModel):
     metadata: TemplateMetadata | None = None
     """Each Rollout's labels and annotations."""
     spec: RunOptions | None = None
@@ -97,7 +97,7 @@ def _round(spec: str) -> str:
     return f"(has({spec}.retryRound) ? {spec}.retryRound : 0)"
 
 
-class BenchmarkSpec(Model):
+class BenchmarkSpec(ApiModel):
     """Agents on a dataset. Only parallelism, suspend, cancel and retryRound can change."""
 
     model_config = ConfigDict(
@@ -155,7 +155,7 @@ class BenchmarkSpec(Model):
     """Raise it to run the unscored slots again, with the same agents and tasks. Earlier results are kept."""
 
 
-class ScoreStatus(Status):
+class ScoreStatus(StatusModel):
     agent: str
     """The agent's name."""
     scored: int = 0
@@ -174,14 +174,14 @@ class ScoreStatus(Status):
     """Unbiased pass@k, by k."""
 
 
-class BrokenTaskStatus(Status):
+class BrokenTaskStatus(StatusModel):
     name: str
     """The task's name."""
     reason: str
     """Why it cannot run."""
 
 
-class BenchmarkStatus(Status):
+class BenchmarkStatus(StatusModel):
     """A summary whose size does not depend on the number of rollouts. The store holds the rest."""
 
     observed_generation: int = -1

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import yaml
 
 from rollyard.api.agent import AgentSpec
-from rollyard.api.base import Model
+from rollyard.api.base import ApiModel
 from rollyard.api.benchmark import BenchmarkSpec, BenchmarkStatus
 from rollyard.api.names import GROUP, VERSION
 from rollyard.api.rollout import RolloutSpec, RolloutStatus
@@ -24,8 +24,8 @@ class Resource(NamedTuple):
     kind: str
     short_name: str
     description: str
-    spec: type[Model]
-    status: type[Model] | None
+    spec: type[ApiModel]
+    status: type[ApiModel] | None
     columns: tuple[Column, ...]
 
     @property
@@ -80,7 +80,7 @@ RESOURCES = (
 )
 
 
-def structural(model: type[Model]) -> Schema:
+def structural(model: type[ApiModel]) -> Schema:
     """A model's JSON schema, in the subset that the API server accepts."""
     schema = model.model_json_schema()
     return _convert(schema, schema.pop("$defs", {}))

@@ -8,15 +8,15 @@ from pydantic.alias_generators import to_camel
 from rollyard.api.agent import AgentSpec
 from rollyard.api.base import (
     CANCEL_IS_FINAL,
+    ApiModel,
     Conditions,
     Duration,
     Image,
-    Model,
     Name,
     OwnKeys,
     Quantity,
     Reference,
-    Status,
+    StatusModel,
     Uri,
     cel,
     immutable,
@@ -31,7 +31,7 @@ _Text = Annotated[str, StringConstraints(max_length=MAX_INLINE_BYTES)]
 _Short = Annotated[str, StringConstraints(max_length=1024)]
 
 
-class InlineTask(Model):
+class InlineTask(ApiModel):
     model_config = ConfigDict(
         json_schema_extra=cel(
             rule("'tests/test.sh' in self.files", "files needs tests/test.sh, the task's grader", "files")
@@ -47,7 +47,7 @@ class InlineTask(Model):
     setup_files/... At most 256 KiB together with the instruction."""
 
 
-class DatasetTask(Model):
+class DatasetTask(ApiModel):
     uri: Uri
     """A dataset written by `rollyard tasks push`, under a prefix that the chart allows."""
     name: Annotated[str, StringConstraints(min_length=1, max_length=512)]
@@ -60,7 +60,7 @@ class DatasetTask(Model):
     """The image to use if the task's separate verifier environment names none."""
 
 
-class TaskSource(Model):
+class TaskSource(ApiModel):
     model_config = ConfigDict(json_schema_extra=cel(one_of("inline", "dataset")))
 
     inline: InlineTask | None = None
@@ -69,7 +69,7 @@ class TaskSource(Model):
     """A task in object storage."""
 
 
-class Timeouts(Model):
+class Timeouts(ApiModel):
     start: Duration | None = None
     """For scheduling, image pulls and quota. Time behind a scheduling gate does not count."""
     agent: Duration | None = None
@@ -78,7 +78,7 @@ class Timeouts(Model):
     """For tests/test.sh."""
 
 
-class Grading(Model):
+class Grading(ApiModel):
     isolation: Literal["Shared", "Separate"] | None = None
     """Shared grades in the sandbox, with the agent's services still up. Separate grades in a fresh
     container that gets only the working directory and the declared artifacts. The default is Shared,
@@ -86,22 +86,29 @@ class Grading(Model):
     require_files: list[Annotated[_Short, StringConstraints(min_length=1)]] | None = Field(
         None, max_length=16
     )
-    """Files in /logs/verifier that prove the tests really ran. Without them the outcome is GraderFailed."""
+    """Files in /logs/verifier that prove the tests really ran. A report file that test.sh names is required
+    without being listed."""
+    reward_key: Annotated[str, StringConstraints(min_length=1, max_length=128)] | None = None
+    """Which key of reward.json is the reward. Without it, the key `reward`, or the only key."""
+    doubtful: Literal["Unscored", "Count"] | None = None
+    """For an ending that nobody can be proved to own. Unscored leaves it out of means. Count charges it to
+    the agent, so that a policy gains nothing by provoking doubt. The default is Count in Tokens mode, and
+    otherwise Unscored."""
 
 
-class Resources(Model):
+class Resources(ApiModel):
     requests: dict[str, Quantity] | None = Field(None, max_length=16)
     """What the scheduler reserves."""
     limits: dict[str, Quantity] | None = Field(None, max_length=16)
     """What the container may use."""
 
 
-class Sandbox(Model):
+class Sandbox(ApiModel):
     resources: Resources | None = None
     """For each resource that it names, this wins over task.toml, which wins over the chart."""
 
 
-class Toleration(Model):
+class Toleration(ApiModel):
     key: _Short | None = None
     """The taint's key."""
     operator: Literal["Exists", "Equal"] | None = None
@@ -114,7 +121,7 @@ class Toleration(Model):
     """How long a NoExecute taint is tolerated."""
 
 
-class PodOptions(Model):
+class PodOptions(ApiModel):
     node_selector: dict[str, _Short] | None = Field(None, max_length=64)
     """As in a pod's spec."""
     tolerations: list[Toleration] | None = Field(None, max_length=64)
@@ -133,7 +140,7 @@ class PodOptions(Model):
     """Secrets for pulling the task's and the toolchain's images."""
 
 
-class RunOptions(Model):
+class RunOptions(ApiModel):
     """A Rollout without its agent and task."""
 
     timeouts: Timeouts | None = None
@@ -174,7 +181,7 @@ class RolloutSpec(RunOptions):
     """Set to true to stop the rollout. Its artifacts are kept."""
 
 
-class AttemptStatus(Status):
+class AttemptStatus(StatusModel):
     number: int
     """Counts from 1."""
     pod_name: str
@@ -187,7 +194,7 @@ class AttemptStatus(Status):
     """Why it ended so."""
 
 
-class UsageStatus(Status):
+class UsageStatus(StatusModel):
     calls: int = 0
     """Model calls."""
     input_tokens: int = 0
@@ -198,7 +205,16 @@ class UsageStatus(Status):
     """How long the agent's clock was stopped for the model server."""
 
 
-class RolloutStatus(Status):
+class DoubtStatus(StatusModel):
+    reason: str
+    """One word for what is unproven. An open set."""
+    message: str
+    """What was seen, and what to do about it."""
+    reward: float | None = None
+    """What the grader said, if it ran."""
+
+
+class RolloutStatus(StatusModel):
     """What happened. Once the phase is Succeeded, Failed or Cancelled, the verdict never changes."""
 
     observed_generation: int = -1
@@ -208,13 +224,18 @@ class RolloutStatus(Status):
     outcome: str | None = None
     """Why the rollout ended. An open set: readers must tolerate new values."""
     cause: str | None = None
-    """Whose doing the outcome is: agent, task, model, system or user."""
+    """Whose doing the outcome is: agent, task, model, system or user, or unknown for a doubtful rollout
+    that is left unscored."""
     message: str | None = None
     """What is being waited for, or why the rollout ended."""
     reward: float | None = None
     """Absent unless graded."""
     rewards: dict[str, float] | None = None
     """Every key of reward.json."""
+    score: float | None = None
+    """What means count: the reward, or 0 for an ungraded ending that is the agent's. Absent when unscored."""
+    doubt: DoubtStatus | None = None
+    """Set when nothing proves whose doing the ending is."""
     context_limited: bool | None = None
     """Whether the main session's last call stopped on length or did not fit, whatever the outcome."""
     agent: str | None = None

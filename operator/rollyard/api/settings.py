@@ -4,11 +4,11 @@ from typing import Literal
 
 from pydantic import Field
 
-from rollyard.api.base import Duration, Image, Model, Name, Uri
+from rollyard.api.base import ApiModel, Duration, Image, Name, Uri
 from rollyard.api.rollout import PodOptions, Resources
 
 
-class StoreService(Model):
+class StoreService(ApiModel):
     """The bundled store's Service, which the CLI reaches through a port-forward."""
 
     namespace: Name
@@ -16,7 +16,7 @@ class StoreService(Model):
     port: int
 
 
-class TenantStore(Model):
+class TenantStore(ApiModel):
     url: Uri
     """The prefix under which this namespace's artifacts are written."""
     secret_name: Name | None = None
@@ -26,7 +26,7 @@ class TenantStore(Model):
     service: StoreService | None = None
 
 
-class Tenant(Model):
+class Tenant(ApiModel):
     """A served namespace."""
 
     name: Name
@@ -36,20 +36,20 @@ class Tenant(Model):
     service_account_name: Name | None = None
 
 
-class DefaultTimeouts(Model):
+class DefaultTimeouts(ApiModel):
     start: Duration = "10m"
     agent: Duration = "1h"
     grading: Duration = "10m"
 
 
-class Defaults(Model):
+class Defaults(ApiModel):
     timeouts: DefaultTimeouts = Field(default_factory=DefaultTimeouts)
     retries: int = Field(2, ge=0, le=20)
     resources: Resources = Field(default_factory=Resources)
     pod: PodOptions = Field(default_factory=PodOptions)
 
 
-class Settings(Model):
+class Settings(ApiModel):
     image: Image
     """Rollyard's own image, for the sidecar and the importer."""
     image_pull_policy: Literal["Always", "IfNotPresent", "Never"] = "IfNotPresent"

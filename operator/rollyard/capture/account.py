@@ -7,17 +7,16 @@ from rollyard.capture import limits
 from rollyard.capture.holds import Holds
 from rollyard.capture.overflow import OverflowLoop
 from rollyard.capture.pins import Pins
+from rollyard.formats.capture import CaptureConfig, Usage
+from rollyard.formats.outcomes import Failure, Outcome
 from rollyard.record.calls import ANSWERED, OVERFLOW, Facts
 from rollyard.record.writer import JournalWriter, Request, Sampled
-from rollyard.wire.outcomes import Outcome
-from rollyard.wire.plan import Capture
-from rollyard.wire.report import Failure, Usage
 
 log = logging.getLogger(__name__)
 
 
 class Account:
-    def __init__(self, capture: Capture, journal: JournalWriter) -> None:
+    def __init__(self, capture: CaptureConfig, journal: JournalWriter) -> None:
         self.capture = capture
         self.journal = journal
         self.pins = Pins(capture.pins)

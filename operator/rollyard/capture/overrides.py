@@ -4,8 +4,8 @@ from typing import Any
 
 from rollyard.capture.body import field
 from rollyard.capture.dialects.base import Dialect
+from rollyard.formats.capture import ModelConfig
 from rollyard.record.writer import Request
-from rollyard.wire.plan import Model
 
 # Engines and gateways read these as another model, another server, or no model at all.
 _ROUTING = frozenset(
@@ -19,7 +19,7 @@ _ROUTING = frozenset(
 _OUTPUT_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 
 
-def overrides_for(request: Request, model: Model, dialect: Dialect) -> dict[str, Any]:
+def overrides_for(request: Request, model: ModelConfig, dialect: Dialect) -> dict[str, Any]:
     """None removes a field. Objects are merged with the agent's, key by key."""
     overrides: dict[str, Any] = {name: None for name in request.fields if name.lower() in _ROUTING}
     sampling = dict(model.sampling)

@@ -17,10 +17,10 @@ from rollyard.capture.dialects.base import PROBE, Dialect
 from rollyard.capture.failures import GATEWAY_TIMEOUTS, Fault, Kind, names_a_server_flag
 from rollyard.capture.holds import Hold
 from rollyard.capture.server import ModelServer, Outgoing, Reply
+from rollyard.formats.outcomes import Outcome
 from rollyard.record.calls import Facts
 from rollyard.record.writer import Part, Request
-from rollyard.wire.durations import format_duration
-from rollyard.wire.outcomes import Outcome
+from rollyard.util.durations import format_duration
 
 log = logging.getLogger(__name__)
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import msgspec
 
+from rollyard.formats.capture import Pin
 from rollyard.record.calls import Rewrite, parse
 from rollyard.record.writer import Part, Request
-from rollyard.wire.plan import Pin
 
 _SYSTEM_FIELDS = ("system", "instructions")
 _MOST_PROMPT_BYTES = 1 << 20

@@ -18,10 +18,10 @@ from rollyard.capture.dialects.base import Dialect
 from rollyard.capture.failures import Fault, Kind
 from rollyard.capture.patience import Patience
 from rollyard.capture.server import ModelServer, Outgoing, Reply
+from rollyard.formats.outcomes import Outcome
 from rollyard.record import calls
 from rollyard.record.items import as_text
 from rollyard.record.writer import Part, Request
-from rollyard.wire.outcomes import Outcome
 
 log = logging.getLogger(__name__)
 

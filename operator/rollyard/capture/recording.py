@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from rollyard.capture.account import Account
-from rollyard.capture.redaction import Redactor
 from rollyard.capture.uploads import JournalUploads
+from rollyard.formats.agent import AgentPlan
+from rollyard.formats.capture import CaptureSummary
+from rollyard.formats.pod import PROXY_PORT
 from rollyard.record.atif import Heading, write_trajectory
 from rollyard.record.calls import OVERFLOW
 from rollyard.record.journal import Journal
@@ -21,8 +23,7 @@ from rollyard.record.stored import run_name
 from rollyard.record.writer import JournalWriter
 from rollyard.storage import layout
 from rollyard.storage.store import Store
-from rollyard.wire.plan import PROXY_PORT, Plan
-from rollyard.wire.report import CaptureSummary
+from rollyard.util.redaction import Redactor
 
 if TYPE_CHECKING:
     from rollyard.capture.proxy import Proxy
@@ -31,24 +32,26 @@ if TYPE_CHECKING:
 class Recording:
     def __init__(
         self,
-        plan: Plan,
+        agent: AgentPlan,
         store: Store,
+        uri: str,
         *,
+        affinity: str,
         api_key: str | None,
         work_dir: Path,
         port: int = PROXY_PORT,
         keep_alive_seconds: float = 15,
     ) -> None:
         self.port = port  # after start(), the one that it listens on
-        self._plan = plan
+        self._agent, self._affinity = agent, affinity
         self._store = store
         self._key = api_key
         self._keep_alive_seconds = keep_alive_seconds
         self._folder = work_dir / "capture"
         self._folder.mkdir(parents=True, exist_ok=True)
-        self._uri = layout.Artifacts(plan.artifacts).attempt(plan.attempt)
+        self._uri = uri
         self._writer = JournalWriter(self._folder / "journal.jsonl", Redactor([api_key]).data)
-        self._account = Account(plan.agent.capture, self._writer)
+        self._account = Account(agent.capture, self._writer)
         self._uploads = JournalUploads(self._writer, store, self._uri)
         self._proxy: Proxy | None = None
         self._uploading: asyncio.Task[None] | None = None
@@ -61,19 +64,19 @@ class Recording:
     @property
     def held_seconds(self) -> float:
         """How long the agent's clock has been stopped. It falls again if a hold proves to be provoked."""
-        model = self._plan.agent.model
+        model = self._agent.model
         return min(self._account.holds.seconds, model.retry_seconds) if model else 0
 
     async def start(self) -> None:
-        plan, agent = self._plan, self._plan.agent
+        agent = self._agent
         if agent.model is None:
             return
         # Imported here because aiohttp is most of the start-up time of a rollout that needs no model.
         from rollyard.capture.proxy import Proxy
         from rollyard.capture.server import ModelServer
 
-        tokens, affinity = agent.capture.mode == "Tokens", f"{plan.uid}-{plan.attempt}"
-        server = ModelServer(agent.model, tokens=tokens, key=self._key, affinity=affinity)
+        tokens = agent.capture.mode == "Tokens"
+        server = ModelServer(agent.model, tokens=tokens, key=self._key, affinity=self._affinity)
         self._proxy = Proxy(agent.name, server, self._account, self._keep_alive_seconds)
         self.port = await self._proxy.start(self.port)
         self._uploading = asyncio.create_task(self._uploads.keep_up())
@@ -93,7 +96,7 @@ class Recording:
             failure=account.final_failure(),
             budget_exceeded=account.budget_exceeded,
             context_limited=limited or account.looped,
-            finished=answered and any(call.ending == OVERFLOW for call in main),
+            recovered_from_overflow=answered and any(call.ending == OVERFLOW for call in main),
             served_model=account.served_model,
             weight_versions=list(account.weight_versions),
             samples=len(self._chains),
@@ -111,7 +114,7 @@ class Recording:
             await asyncio.to_thread(self._build, instruction, agent_version)
             self._built = True
         await self._store.put(layout.join(self._uri, layout.TRAJECTORY), self._folder / layout.TRAJECTORY)
-        if self._plan.agent.capture.mode == "Tokens":
+        if self._agent.capture.mode == "Tokens":
             await self._store.put(layout.join(self._uri, layout.SAMPLES), self._folder / layout.SAMPLES)
 
     async def _stop(self) -> None:
@@ -125,7 +128,7 @@ class Recording:
             self._chains = link_calls(journal, self._sessions)
 
     def _build(self, instruction: str, agent_version: str | None) -> None:
-        agent = self._plan.agent
+        agent = self._agent
         model = agent.model.name if agent.model else None
         heading = Heading(run_name(self._uri), agent.name, agent_version, model, instruction)
         with self._open() as journal:

@@ -15,10 +15,10 @@ from rollyard.capture.dialects.base import Dialect, Ending, Json, cut_short, rea
 from rollyard.capture.engines import ENGINES
 from rollyard.capture.failures import Fault, Kind, read_error
 from rollyard.capture.overrides import overrides_for
-from rollyard.capture.redaction import Redactor
+from rollyard.formats.capture import ModelConfig
 from rollyard.record.items import objects
 from rollyard.record.writer import Request, Sampled
-from rollyard.wire.plan import Model
+from rollyard.util.redaction import Redactor
 
 _CONNECT_SECONDS = 10
 _SILENT_SECONDS = 30 * 60  # an unstreamed reply is silent until its last token
@@ -43,7 +43,7 @@ class Outgoing:
 
 
 class ModelServer:
-    def __init__(self, model: Model, *, tokens: bool, key: str | None, affinity: str) -> None:
+    def __init__(self, model: ModelConfig, *, tokens: bool, key: str | None, affinity: str) -> None:
         self.model = model
         self.engine = ENGINES[model.engine] if tokens else None
         self._key = (key or "").strip()

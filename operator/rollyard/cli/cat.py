@@ -10,12 +10,12 @@ import typer
 from rollyard.cli import options
 from rollyard.client.attempts import Choice, attempt_number, find
 from rollyard.client.targets import Target, open_target
+from rollyard.formats import codec
+from rollyard.formats.benchmark import PLAN
 from rollyard.record.stored import load_trajectory
 from rollyard.storage import layout
 from rollyard.storage.store import NotFound, Store
-from rollyard.wire import codec
-from rollyard.wire.benchmark import PLAN
-from rollyard.wire.errors import RollyardError
+from rollyard.util.errors import RollyardError
 
 
 def command(

@@ -11,13 +11,13 @@ import typer
 from rollyard.cli import options
 from rollyard.client import targets
 from rollyard.client.connection import Connection, connect, open_store
-from rollyard.results.export import REASONS, Export, ExportSummary, Selection, Source, open_source
-from rollyard.results.files import replacing
-from rollyard.results.rows import Kind, parse_conditions
-from rollyard.results.text import counted
-from rollyard.results.writers import FileFormat, check_installed, open_writer
+from rollyard.reports.export import REASONS, Export, ExportSummary, Selection, Source, open_source
+from rollyard.reports.rows import Kind, parse_conditions
+from rollyard.reports.writers import FileFormat, check_installed, open_writer
 from rollyard.storage.store import Store
-from rollyard.wire.errors import RollyardError
+from rollyard.util.errors import RollyardError
+from rollyard.util.files import replacing
+from rollyard.util.text import counted
 
 _CONDITIONS = "An outcome, contextLimited or unscored. Repeatable, or comma-separated."
 

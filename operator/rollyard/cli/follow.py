@@ -18,8 +18,8 @@ from rollyard.cli.progress import Progress, status_scores
 from rollyard.client.batch import Batch
 from rollyard.client.follower import Follower
 from rollyard.kube.client import Object
-from rollyard.results.terminal import outcome_line, plain, score_table
-from rollyard.results.text import counted
+from rollyard.reports.terminal import outcome_line, plain, score_table
+from rollyard.util.text import counted
 
 _COLOURS = {"Succeeded": "green", "Failed": "red", "Cancelled": "yellow"}
 

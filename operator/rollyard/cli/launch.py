@@ -11,8 +11,8 @@ from rollyard.api.benchmark import Select
 from rollyard.api.rollout import RunOptions
 from rollyard.client.specs import validated
 from rollyard.kube.client import Object
-from rollyard.wire.durations import parse_duration
-from rollyard.wire.errors import RollyardError
+from rollyard.util.durations import parse_duration
+from rollyard.util.errors import RollyardError
 
 _MAX_TEMPLATE_BYTES = 256 << 10
 _TASKS, _ROLLOUTS = "Which tasks", "How each rollout runs"

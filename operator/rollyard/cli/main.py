@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import typer
 
 from rollyard import __version__
-from rollyard.wire.errors import RollyardError
+from rollyard.util.errors import RollyardError
 
 # Each names a module that defines `command`: `rollyard tasks push` is cli/tasks/push.py.
 COMMANDS = {

@@ -14,7 +14,7 @@ from rollyard.api.base import explain
 from rollyard.api.settings import Settings
 from rollyard.controller import main
 from rollyard.controller.logs import configure_logging
-from rollyard.wire.errors import RollyardError
+from rollyard.util.errors import RollyardError
 
 
 class Level(StrEnum):

@@ -9,8 +9,8 @@ from typing import Annotated, Any, TypeVar
 import typer
 from rich.console import Console
 
-from rollyard.results.text import printable
-from rollyard.wire import codec
+from rollyard.formats import codec
+from rollyard.util.text import printable
 
 T = TypeVar("T")
 

@@ -18,11 +18,11 @@ from rollyard.cli import options
 from rollyard.client.follower import Follower
 from rollyard.client.patience import log
 from rollyard.client.result import Result
+from rollyard.formats.benchmark import BenchmarkPlan, Slot
 from rollyard.kube.client import Object
-from rollyard.results.scores import Score
-from rollyard.results.terminal import outcome_line, plain, score_table
-from rollyard.wire.benchmark import BenchmarkPlan, Slot
-from rollyard.wire.durations import format_duration
+from rollyard.ledger.scores import Score
+from rollyard.reports.terminal import outcome_line, plain, score_table
+from rollyard.util.durations import format_duration
 
 _ACTIVE_ROWS = 6
 _HEARTBEAT_SECONDS = 60  # some CI systems end a job that prints nothing

@@ -9,17 +9,17 @@ import typer
 
 from rollyard.cli import options
 from rollyard.client.targets import Target, open_target
-from rollyard.results.compare import compare
-from rollyard.results.files import replacing
-from rollyard.results.page.render import render
-from rollyard.results.page.transcripts import embed
-from rollyard.results.run import Run, read_benchmark, read_rollout
-from rollyard.results.spreadsheet import Rows, to_csv
-from rollyard.results.summarize import summarize
-from rollyard.results.summary import Summary
-from rollyard.results.terminal import report_parts, report_text
-from rollyard.wire import codec
-from rollyard.wire.errors import RollyardError
+from rollyard.formats import codec
+from rollyard.reports.compare import compare
+from rollyard.reports.page.render import render
+from rollyard.reports.page.transcripts import embed
+from rollyard.reports.run import Run, read_benchmark, read_rollout
+from rollyard.reports.spreadsheet import Rows, to_csv
+from rollyard.reports.summarize import summarize
+from rollyard.reports.summary import Summary
+from rollyard.reports.terminal import report_parts, report_text
+from rollyard.util.errors import RollyardError
+from rollyard.util.files import replacing
 
 
 class Form(StrEnum):

@@ -8,8 +8,8 @@ from rollyard.cli import options
 from rollyard.cli.follow import Detach, MinGraded, follow, print_benchmark
 from rollyard.client.client import Client
 from rollyard.client.targets import parse
-from rollyard.results.text import counted
-from rollyard.wire.errors import RollyardError
+from rollyard.util.errors import RollyardError
+from rollyard.util.text import counted
 
 
 def command(

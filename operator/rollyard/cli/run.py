@@ -14,8 +14,8 @@ from rollyard.cli.tasks import shared
 from rollyard.client import sources, specs, targets
 from rollyard.client.client import PARALLELISM, Client
 from rollyard.kube.client import Object
-from rollyard.results.text import counted
 from rollyard.tasks.errors import TaskError
+from rollyard.util.text import counted
 
 _NOTES = 5
 # Typer's names for the options that make a spec, which a copy takes from its original.

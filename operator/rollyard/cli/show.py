@@ -11,9 +11,9 @@ from rollyard.cli import options, transcript
 from rollyard.client.attempts import Choice, Found, attempt_number, find
 from rollyard.client.targets import Target, open_target
 from rollyard.record.stored import load_trajectory
-from rollyard.results.text import printable
 from rollyard.storage import layout
 from rollyard.storage.store import Store
+from rollyard.util.text import printable
 
 _LOG_LINES = 40
 

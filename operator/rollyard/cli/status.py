@@ -16,8 +16,8 @@ from rollyard.client.patience import Patience
 from rollyard.client.targets import KindName, fetch, parse
 from rollyard.client.watch import has_ended, until
 from rollyard.kube.client import BENCHMARKS, ROLLOUTS, Object
-from rollyard.results.terminal import new_table, plain
-from rollyard.results.text import figure
+from rollyard.reports.terminal import new_table, plain
+from rollyard.reports.text import figure
 
 _ROWS = 30
 

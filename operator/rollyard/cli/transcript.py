@@ -7,10 +7,10 @@ from typing import Any
 from rich.text import Text
 
 from rollyard.cli.options import plain
-from rollyard.results.text import counted, printable
-from rollyard.wire.durations import format_duration
-from rollyard.wire.outcomes import RULES, Outcome
-from rollyard.wire.result import Result
+from rollyard.formats.outcomes import RULES, Outcome
+from rollyard.formats.result import Result
+from rollyard.util.durations import format_duration
+from rollyard.util.text import counted, printable
 
 CLIP_LINES = 12
 CLIP_COLUMNS = 400

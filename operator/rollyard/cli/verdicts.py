@@ -6,8 +6,8 @@ from rich.console import RenderableType
 
 from rollyard.curate.check_summary import Row, Summary, Tally
 from rollyard.curate.check_verdicts import Verdict
-from rollyard.results.terminal import new_table, plain
-from rollyard.results.text import counted, listed
+from rollyard.reports.terminal import new_table, plain
+from rollyard.util.text import counted, listed
 
 _ROWS_A_VERDICT = 10
 

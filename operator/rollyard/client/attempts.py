@@ -4,12 +4,12 @@ import difflib
 from dataclasses import dataclass
 
 from rollyard.client.targets import Target
-from rollyard.results.ledger import Ledger
+from rollyard.formats.benchmark import BenchmarkPlan, Slot
+from rollyard.formats.result import Result
+from rollyard.ledger.slots import Ledger
 from rollyard.storage.layout import Artifacts
 from rollyard.storage.store import Store
-from rollyard.wire.benchmark import BenchmarkPlan, Slot
-from rollyard.wire.errors import RollyardError
-from rollyard.wire.result import Result
+from rollyard.util.errors import RollyardError
 
 
 @dataclass(frozen=True)

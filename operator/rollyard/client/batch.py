@@ -12,10 +12,10 @@ from rollyard.client.groups import Group, Schedule
 from rollyard.client.patience import Patience, log
 from rollyard.client.result import Result
 from rollyard.client.watch import Deleted, Tracker, has_ended, until
+from rollyard.formats.benchmark import BenchmarkPlan, Slot
 from rollyard.kube.client import BENCHMARKS, PODS, KubeError, Object
-from rollyard.results.ledger import Ledger
-from rollyard.wire.benchmark import BenchmarkPlan, Slot
-from rollyard.wire.errors import RollyardError
+from rollyard.ledger.slots import Ledger
+from rollyard.util.errors import RollyardError
 
 _QUIET_SECONDS = 30
 

@@ -21,7 +21,7 @@ from rollyard.client.watch import has_ended, until
 from rollyard.kube.client import AGENT_SPECS, ROLLOUTS, KubeError, Object
 from rollyard.storage.layout import Artifacts
 from rollyard.tasks.errors import TaskError
-from rollyard.wire.errors import RollyardError
+from rollyard.util.errors import RollyardError
 
 Agent = str | AgentSpec | Mapping[str, Any]
 Options = RunOptions | Mapping[str, Any]

@@ -19,7 +19,7 @@ from rollyard.client.stores import (
 from rollyard.kube.client import CONFIG_MAPS, Kube
 from rollyard.storage import layout
 from rollyard.storage.store import Store
-from rollyard.wire.errors import RollyardError
+from rollyard.util.errors import RollyardError
 
 
 class Connection:

@@ -17,11 +17,11 @@ from rollyard.client.connection import Connection
 from rollyard.client.patience import Patience
 from rollyard.client.result import Result
 from rollyard.client.watch import Tracker, Watch, has_ended
+from rollyard.formats.benchmark import Slot
+from rollyard.formats.outcomes import score as scored_value
 from rollyard.kube.client import ROLLOUTS, Object
-from rollyard.results.ledger import READS_AT_ONCE, Ledger
-from rollyard.results.prefetch import prefetched
-from rollyard.results.scores import scored_value
-from rollyard.wire.benchmark import Slot
+from rollyard.ledger.slots import READS_AT_ONCE, Ledger
+from rollyard.util.concurrency import prefetched
 
 _BEHIND_SECONDS = 2
 

@@ -12,7 +12,7 @@ import aiohttp
 
 from rollyard.api.settings import StoreService
 from rollyard.kube.client import PODS, SERVICES, Kube, KubeError, Object
-from rollyard.wire.errors import RollyardError
+from rollyard.util.errors import RollyardError
 
 _PROTOCOL = "v4.channel.k8s.io"
 _DATA = b"\0"  # a frame's first byte is its channel; the other one carries errors

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import overload
 
 from rollyard.client.result import Result
-from rollyard.wire.errors import RollyardError
+from rollyard.util.errors import RollyardError
 
 
 @dataclass(frozen=True)

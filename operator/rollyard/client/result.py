@@ -4,12 +4,12 @@ from dataclasses import dataclass, field, fields
 from typing import Any, Self
 
 from rollyard.client.patience import Patience
+from rollyard.formats import result as wire
+from rollyard.formats.capture import Usage
 from rollyard.record.samples import Sample
 from rollyard.record.stored import load_samples, load_trajectory
 from rollyard.storage.layout import Artifacts
 from rollyard.storage.store import Store
-from rollyard.wire import result as wire
-from rollyard.wire.report import Usage
 
 
 @dataclass(frozen=True, slots=True)

@@ -16,7 +16,6 @@ from pathlib import Path
 from rollyard.api.benchmark import Select
 from rollyard.client.connection import Connection
 from rollyard.client.patience import Patience
-from rollyard.results.prefetch import prefetched
 from rollyard.storage.layout import join
 from rollyard.storage.store import Store
 from rollyard.tasks import datasets, folders, index, templates
@@ -24,6 +23,7 @@ from rollyard.tasks.errors import TaskError
 from rollyard.tasks.folders import Folder
 from rollyard.tasks.index import Broken, Index
 from rollyard.tasks.task import Task
+from rollyard.util.concurrency import prefetched
 
 Location = str | os.PathLike[str]
 

@@ -7,11 +7,11 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from rollyard.api.base import Model, explain
+from rollyard.api.base import ApiModel, explain
 from rollyard.kube.client import Object
-from rollyard.wire.errors import RollyardError
+from rollyard.util.errors import RollyardError
 
-M = TypeVar("M", bound=Model)
+M = TypeVar("M", bound=ApiModel)
 
 MUTABLE = ("parallelism", "suspend", "cancel", "retryRound")
 

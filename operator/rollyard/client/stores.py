@@ -11,7 +11,7 @@ from rollyard.api.settings import Tenant
 from rollyard.client.forward import PortForward
 from rollyard.kube.client import SECRETS, Kube, KubeError
 from rollyard.storage.store import Store, StoreError
-from rollyard.wire.errors import RollyardError
+from rollyard.util.errors import RollyardError
 
 # The variables of a store Secret that mean the same on another machine, each with obstore's key for it.
 _KEYS = {

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from typing import Literal
 
 from rollyard.client.connection import Connection, connect, open_store
+from rollyard.formats.benchmark import PLAN
 from rollyard.kube.client import BENCHMARKS, ROLLOUTS, Object
 from rollyard.storage import layout
 from rollyard.storage.store import Store
-from rollyard.wire.benchmark import PLAN
-from rollyard.wire.errors import RollyardError
+from rollyard.util.errors import RollyardError
 
 KindName = Literal["rollout", "benchmark"]
 

@@ -13,7 +13,7 @@ from rollyard.client.connection import Connection
 from rollyard.client.patience import Patience
 from rollyard.client.targets import KINDS, KindName
 from rollyard.kube.client import Kind, Object
-from rollyard.wire.errors import RollyardError
+from rollyard.util.errors import RollyardError
 
 _WATCH_SECONDS = 240
 _RECONNECT_SECONDS = 2

@@ -6,9 +6,9 @@ from rollyard.controller.benchmark.reconciler import BenchmarkReconciler
 from rollyard.controller.context import Context, Key
 from rollyard.controller.queue import Again
 from rollyard.controller.rollout.reconciler import RolloutReconciler
+from rollyard.formats.codec import FormatError
 from rollyard.kube.client import KubeError
 from rollyard.storage.store import StoreError
-from rollyard.wire.codec import FormatError
 
 log = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from rollyard.controller.context import Context
 from rollyard.kube.client import ROLLOUTS
-from rollyard.wire.errors import RollyardError
+from rollyard.util.errors import RollyardError
 
 
 @contextlib.asynccontextmanager

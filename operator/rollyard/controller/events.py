@@ -5,8 +5,8 @@ import logging
 import time
 
 from rollyard.api import names
-from rollyard.controller.clock import timestamp
 from rollyard.kube.client import EVENTS, Kube, KubeError, Object
+from rollyard.util.timestamps import timestamp
 
 log = logging.getLogger(__name__)
 

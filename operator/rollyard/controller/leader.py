@@ -11,7 +11,7 @@ import time
 from datetime import UTC, datetime
 
 from rollyard.kube.client import LEASES, Kube, KubeError, Object
-from rollyard.wire.errors import RollyardError
+from rollyard.util.errors import RollyardError
 
 log = logging.getLogger(__name__)
 

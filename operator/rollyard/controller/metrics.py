@@ -5,9 +5,9 @@ from collections.abc import Iterable
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
+from rollyard.formats.outcomes import RULES, Retry
+from rollyard.formats.result import Result
 from rollyard.kube.client import Object
-from rollyard.wire.outcomes import RULES, Retry
-from rollyard.wire.result import Result
 
 _PHASES = ("Pending", "Running", "Succeeded", "Failed", "Cancelled")
 _BUCKETS = (0.5, 1, 2, 5, 10, 30, 60, 120, 300, 600, 1200, 1800, 3600, 7200)

@@ -3,10 +3,10 @@
 import time
 from typing import Any
 
-from rollyard.api.base import Status
-from rollyard.controller.clock import timestamp
+from rollyard.api.base import StatusModel
 from rollyard.controller.context import Context
 from rollyard.kube.client import Kind, Object
+from rollyard.util.timestamps import timestamp
 
 MAX_MESSAGE = 1000
 
@@ -34,7 +34,7 @@ def reason_of(item: Object) -> str | None:
 
 
 async def write_status(
-    context: Context, kind: Kind, item: Object, status: Status, reason: str, *, stalled: bool = False
+    context: Context, kind: Kind, item: Object, status: StatusModel, reason: str, *, stalled: bool = False
 ) -> Object:
     """Replaces the status, unless nothing changed, and returns the object as it now stands.
 

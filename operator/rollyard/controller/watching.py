@@ -15,7 +15,7 @@ import kopf
 from rollyard.api import names
 from rollyard.controller.context import Context
 from rollyard.kube.client import AGENT_SPECS, BENCHMARKS, PODS, ROLLOUTS, Kind, Kube, KubeError
-from rollyard.wire.errors import RollyardError
+from rollyard.util.errors import RollyardError
 
 log = logging.getLogger(__name__)
 

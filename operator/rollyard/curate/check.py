@@ -21,9 +21,9 @@ from rollyard.curate.check_verdicts import (
     passes,
 )
 from rollyard.kube.client import Object
-from rollyard.results.ledger import READS_AT_ONCE
-from rollyard.results.prefetch import prefetched
+from rollyard.ledger.slots import READS_AT_ONCE
 from rollyard.storage import layout
+from rollyard.util.concurrency import prefetched
 
 _LOG_BYTES = 1 << 20
 

@@ -7,9 +7,9 @@ from typing import Any
 from rollyard.curate.check import Trial
 from rollyard.curate.check_subjects import Subject
 from rollyard.curate.check_verdicts import Verdict
-from rollyard.results.metadata import group_tasks
-from rollyard.wire.benchmark import PlannedTask
-from rollyard.wire.codec import FORMAT_VERSION, Message
+from rollyard.formats.benchmark import PlannedTask
+from rollyard.formats.codec import Message
+from rollyard.reports.metadata import group_tasks
 
 
 class Row(Message, kw_only=True):
@@ -32,7 +32,7 @@ class Tally(Message, kw_only=True):
 
 
 class Summary(Message, kw_only=True):
-    format_version: int = FORMAT_VERSION
+    format_version: int = 1
     overall: Tally
     by: dict[str, dict[str, Tally]] = {}  # by metadata key and then by value; "" is no value
     missing_dependencies: dict[str, int] = {}  # how many tasks lack each, commonest first

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
-from rollyard.results.scores import PASS_REWARD
-from rollyard.wire.outcomes import Cause, Outcome
-from rollyard.wire.result import Result
+from rollyard.formats.outcomes import Cause, Outcome
+from rollyard.formats.result import Result
+from rollyard.ledger.scores import PASS_REWARD
 
 
 class Verdict(StrEnum):

@@ -14,10 +14,10 @@ from rollyard.curate import solve_files as files
 from rollyard.curate.candidates import SOLUTION, candidate, candidates
 from rollyard.curate.solve_model import Model, ModelSettings, Unusable, open_model
 from rollyard.curate.solve_script import NoScript, extract, find_bash
+from rollyard.formats.codec import Message
 from rollyard.tasks import folders
 from rollyard.tasks.errors import TaskError
-from rollyard.wire.codec import FORMAT_VERSION, Message
-from rollyard.wire.text import printable
+from rollyard.util.text import printable
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class TaskReport(Message, kw_only=True):
 
 
 class SolveSummary(Message, kw_only=True):
-    format_version: int = FORMAT_VERSION
+    format_version: int = 1
     total: int
     written: int = 0
     kept: int = 0  # they had a solution already

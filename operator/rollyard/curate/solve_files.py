@@ -8,7 +8,7 @@ from rollyard.curate.files import replace
 from rollyard.curate.patch.output import remove
 from rollyard.tasks import contents, folders, tree
 from rollyard.tasks.errors import TaskError
-from rollyard.wire.errors import RollyardError
+from rollyard.util.errors import RollyardError
 
 _REPLACED = ".rollyard-solve-replaced"
 

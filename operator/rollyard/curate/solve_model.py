@@ -14,7 +14,7 @@ import httpx
 import msgspec
 
 from rollyard.curate.solve_script import SYSTEM_PROMPT, NoScript
-from rollyard.wire.errors import RollyardError
+from rollyard.util.errors import RollyardError
 
 MAX_REPLY_BYTES = 8 << 20
 MAX_WAIT_SECONDS = 900  # a longer Retry-After is a spent quota, which a later run gets past

@@ -6,7 +6,7 @@ import subprocess
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from rollyard.wire.errors import RollyardError
+from rollyard.util.errors import RollyardError
 
 SYSTEM_PROMPT = """\
 You write the reference solution of a task for a Linux container. The next message is the whole task.

@@ -15,7 +15,7 @@ import aiohttp
 import msgspec
 
 from rollyard.api.names import API_VERSION
-from rollyard.wire.errors import RollyardError
+from rollyard.util.errors import RollyardError
 
 Object = dict[str, Any]
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from rollyard.wire.codec import FORMAT_VERSION, Message
+from rollyard.formats.codec import Message
 
 # Where each dialect keeps the conversation.
 HISTORY_FIELD = {"chat": "messages", "responses": "input", "messages": "messages"}
@@ -67,7 +67,7 @@ class Facts(Message, kw_only=True):
 class Call(Message, kw_only=True):
     """A part is a JSON value, stored once. Parts are numbered from 0 through the whole journal."""
 
-    format_version: int = FORMAT_VERSION
+    format_version: int = 1
     facts: Facts
     first_part: int
     parts: list[msgspec.Raw]

@@ -7,8 +7,8 @@ from typing import Any, BinaryIO
 
 import msgspec
 
+from rollyard.formats import codec
 from rollyard.record.calls import HISTORY_FIELD, Call, Facts, Tokens, parse
-from rollyard.wire import codec
 
 _CACHED = 12
 

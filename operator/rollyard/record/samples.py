@@ -8,7 +8,6 @@ import msgspec
 from rollyard.record.calls import Tokens
 from rollyard.record.journal import Journal
 from rollyard.record.sessions import Session, Turn
-from rollyard.wire.codec import FORMAT_VERSION
 
 _OPEN_SAMPLES = 32  # of one session, besides the one that a call's messages point to
 _TAIL = 8
@@ -17,7 +16,7 @@ _TAIL = 8
 class Sample(msgspec.Struct, kw_only=True):
     """`input_ids`, `loss_mask` and `logprobs` have equal lengths. A masked token's logprob is 0."""
 
-    format_version: int = msgspec.field(default=FORMAT_VERSION, name="formatVersion")
+    format_version: int = msgspec.field(default=1, name="formatVersion")
     input_ids: list[int]
     loss_mask: list[int]
     logprobs: list[float]

@@ -10,6 +10,7 @@ from collections.abc import AsyncIterator
 from io import BytesIO
 from typing import Any
 
+from rollyard.formats import codec
 from rollyard.record.atif import Heading, write_trajectory
 from rollyard.record.journal import Journal
 from rollyard.record.prompts import Prompts
@@ -17,7 +18,6 @@ from rollyard.record.samples import Sample, build_samples, link_calls
 from rollyard.record.sessions import find_sessions
 from rollyard.storage import layout
 from rollyard.storage.store import Store
-from rollyard.wire import codec
 
 
 def chunk_uri(attempt_uri: str, number: int) -> str:

@@ -7,13 +7,13 @@ from collections.abc import Callable
 from pathlib import Path
 
 from rollyard.capture.recording import Recording
+from rollyard.formats.plan import Plan
+from rollyard.formats.report import AgentRun
 from rollyard.sidecar.container import Container, Inspection
 from rollyard.sidecar.errors import Refused
 from rollyard.sidecar.link import Job
 from rollyard.sidecar.places import Places
-from rollyard.wire.durations import format_duration
-from rollyard.wire.plan import Plan
-from rollyard.wire.report import AgentRun
+from rollyard.util.durations import format_duration
 
 log = logging.getLogger(__name__)
 

@@ -8,6 +8,9 @@ from collections.abc import Iterator
 from socket import socket
 
 from rollyard.capture.recording import Recording
+from rollyard.formats.outcomes import Outcome
+from rollyard.formats.plan import Plan
+from rollyard.formats.report import Grading, Report
 from rollyard.sidecar import carrying, grading, link, staging, transfers
 from rollyard.sidecar.agent import AgentTurn
 from rollyard.sidecar.container import Container, Inspection
@@ -15,10 +18,7 @@ from rollyard.sidecar.errors import Failed, Gone, Refused, RunnerError
 from rollyard.sidecar.outputs import Outputs
 from rollyard.sidecar.places import Places
 from rollyard.storage.store import Store
-from rollyard.wire.durations import format_duration
-from rollyard.wire.outcomes import Outcome
-from rollyard.wire.plan import Plan
-from rollyard.wire.report import Grading, Report
+from rollyard.util.durations import format_duration
 
 log = logging.getLogger(__name__)
 

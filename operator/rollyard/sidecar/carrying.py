@@ -3,12 +3,12 @@
 import logging
 import posixpath
 
+from rollyard.formats.task import Artifact, TaskManifest
 from rollyard.runner.protocol import is_within
 from rollyard.sidecar.container import Container
 from rollyard.sidecar.errors import Refused
 from rollyard.sidecar.link import TRANSFER_PATIENCE
 from rollyard.sidecar.places import Places
-from rollyard.wire.task import Artifact, TaskManifest
 
 log = logging.getLogger(__name__)
 

@@ -9,7 +9,9 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 
 from rollyard.capture.recording import Recording
-from rollyard.capture.redaction import Redactor
+from rollyard.formats import codec
+from rollyard.formats.plan import Plan
+from rollyard.formats.report import Report, Termination
 from rollyard.sidecar.attempt import Attempt
 from rollyard.sidecar.errors import Failed
 from rollyard.sidecar.outputs import OMITTED, Outputs
@@ -17,9 +19,7 @@ from rollyard.sidecar.secrets import clean
 from rollyard.sidecar.transfers import persist
 from rollyard.storage import layout
 from rollyard.storage.store import Store
-from rollyard.wire import codec
-from rollyard.wire.plan import Plan
-from rollyard.wire.report import Report, Termination
+from rollyard.util.redaction import Redactor
 
 log = logging.getLogger(__name__)
 

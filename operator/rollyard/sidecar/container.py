@@ -7,11 +7,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+from rollyard.formats.task import Environment
 from rollyard.runner import protocol
 from rollyard.runner.reading import Walk
 from rollyard.sidecar.errors import Refused
 from rollyard.sidecar.link import Job, Link
-from rollyard.wire.task import Environment
 
 
 class Inspection(NamedTuple):

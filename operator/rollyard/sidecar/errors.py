@@ -1,7 +1,6 @@
 """What ends an attempt early."""
 
-from rollyard.wire.outcomes import Outcome
-from rollyard.wire.report import Failure
+from rollyard.formats.outcomes import Failure, Outcome
 
 
 class RunnerError(Exception):

@@ -3,15 +3,15 @@
 import logging
 from pathlib import Path
 
+from rollyard.formats.outcomes import Failure, Outcome
+from rollyard.formats.plan import Plan
+from rollyard.formats.report import Grading
 from rollyard.sidecar import rewards
 from rollyard.sidecar.container import Container
 from rollyard.sidecar.errors import Refused
 from rollyard.sidecar.link import Job
 from rollyard.sidecar.places import Places
-from rollyard.wire.durations import format_duration
-from rollyard.wire.outcomes import Outcome
-from rollyard.wire.plan import Plan
-from rollyard.wire.report import Failure, Grading
+from rollyard.util.durations import format_duration
 
 log = logging.getLogger(__name__)
 

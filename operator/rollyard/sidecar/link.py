@@ -9,7 +9,7 @@ from pathlib import Path
 from rollyard.runner import protocol
 from rollyard.runner.protocol import Fields, Frame
 from rollyard.sidecar.errors import Gone, Lost, Refused
-from rollyard.wire.durations import format_duration
+from rollyard.util.durations import format_duration
 
 PATIENCE = 60.0  # seconds, for a request that takes a healthy runner no time
 TRANSFER_PATIENCE = 5 * PATIENCE

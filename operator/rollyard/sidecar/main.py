@@ -8,7 +8,11 @@ from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 
 from rollyard.capture.recording import Recording
-from rollyard.capture.redaction import Redactor
+from rollyard.formats import codec
+from rollyard.formats.outcomes import Failure, Outcome
+from rollyard.formats.plan import Plan
+from rollyard.formats.pod import MODEL_KEY_VARIABLE, PLAN_VARIABLE, PROXY_PORT
+from rollyard.formats.report import Termination
 from rollyard.sidecar.attempt import Attempt
 from rollyard.sidecar.commit import commit
 from rollyard.sidecar.errors import Failed
@@ -17,10 +21,7 @@ from rollyard.sidecar.places import Places
 from rollyard.sidecar.secrets import clean, find_secrets, log_without_secrets
 from rollyard.storage import layout
 from rollyard.storage.store import Store
-from rollyard.wire import codec
-from rollyard.wire.outcomes import Outcome
-from rollyard.wire.plan import MODEL_KEY_VARIABLE, PLAN_VARIABLE, PROXY_PORT, Plan
-from rollyard.wire.report import Failure, Termination
+from rollyard.util.redaction import Redactor
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +48,10 @@ async def main(environment: Mapping[str, str], places: Places, port: int = PROXY
             _reserve_threads()
         store = Store(plan.store_options)
         key = environment.get(MODEL_KEY_VARIABLE, "").strip() or None
-        recording = Recording(plan, store, api_key=key, work_dir=places.work, port=port)
+        uri, affinity = layout.Artifacts(plan.artifacts).attempt(plan.attempt), f"{plan.uid}-{plan.attempt}"
+        recording = Recording(
+            plan.agent, store, uri, affinity=affinity, api_key=key, work_dir=places.work, port=port
+        )
         outputs = Outputs(places.work / layout.OUTPUTS, redactor.data)
         attempt = Attempt(plan, places, store, recording, outputs)
         attempt.report.failure = await _conduct(attempt, terminated)

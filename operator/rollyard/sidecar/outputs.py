@@ -7,11 +7,11 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from rollyard.formats.task import Artifact
 from rollyard.runner import protocol
 from rollyard.runner.protocol import Frame
 from rollyard.sidecar.container import Container
 from rollyard.sidecar.errors import Lost
-from rollyard.wire.task import Artifact
 
 MAX_BYTES = 128 << 20  # each of these twice: for the artifacts, and for the grader's folder
 MAX_ENTRIES = 10_000

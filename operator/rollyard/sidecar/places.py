@@ -3,18 +3,18 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from rollyard.wire import plan
+from rollyard.formats import pod
 
 
 class Places(NamedTuple):
     # In the sidecar's container.
-    work: Path = Path(plan.WORK_DIR)
-    sandbox_socket: Path = Path(plan.SANDBOX_SOCKET)
-    grader_socket: Path = Path(plan.GRADER_SOCKET)
-    termination_log: Path = Path(plan.TERMINATION_LOG)
+    work: Path = Path(pod.WORK_DIR)
+    sandbox_socket: Path = Path(pod.SANDBOX_SOCKET)
+    grader_socket: Path = Path(pod.GRADER_SOCKET)
+    termination_log: Path = Path(pod.TERMINATION_LOG)
     # In a runner's. The sidecar never opens these.
-    instruction: str = plan.INSTRUCTION_FILE
-    toolchain: str = plan.TOOLCHAIN_DIR
+    instruction: str = pod.INSTRUCTION_FILE
+    toolchain: str = pod.TOOLCHAIN_DIR
     tests: str = "/tests"
     solution: str = "/solution"
     setup_files: str = "/setup_files"

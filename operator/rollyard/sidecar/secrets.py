@@ -5,9 +5,9 @@ import re
 import sys
 from collections.abc import Mapping
 
-from rollyard.capture.redaction import Redactor
-from rollyard.wire.plan import MODEL_KEY_VARIABLE
-from rollyard.wire.text import printable
+from rollyard.formats.pod import MODEL_KEY_VARIABLE
+from rollyard.util.redaction import Redactor
+from rollyard.util.text import printable
 
 _STORE_VARIABLE = r"(AWS|AZURE|GOOGLE)_.*(KEY|SECRET|TOKEN)"  # not a key's id, which can be an ordinary word
 

@@ -5,11 +5,11 @@ import logging
 import time
 from pathlib import Path
 
+from rollyard.formats.task import Healthcheck
 from rollyard.sidecar.container import Container
 from rollyard.sidecar.errors import Refused
 from rollyard.sidecar.places import Places
-from rollyard.wire.durations import format_duration
-from rollyard.wire.task import Healthcheck
+from rollyard.util.durations import format_duration
 
 log = logging.getLogger(__name__)
 

@@ -7,12 +7,12 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import TypeVar
 
+from rollyard.formats.outcomes import Outcome
+from rollyard.formats.plan import Plan
 from rollyard.sidecar.errors import Failed
 from rollyard.storage.store import NotFound, Store, StoreError
 from rollyard.tasks import bundles
 from rollyard.tasks.errors import TaskError
-from rollyard.wire.outcomes import Outcome
-from rollyard.wire.plan import Plan
 
 log = logging.getLogger(__name__)
 

@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 import obstore.exceptions
 import obstore.store
 
-from rollyard.wire import codec
-from rollyard.wire.errors import RollyardError
+from rollyard.formats import codec
+from rollyard.util.errors import RollyardError
 
 T = TypeVar("T")
 
@@ -23,10 +23,19 @@ _RETRY: Any = {
 _CLIENT_OPTIONS = ("allow_http", "allow_invalid_certificates", "connect_timeout", "proxy_url", "timeout")
 _CLOUD_SCHEMES = ("s3", "gs", "az")
 _PART_BYTES = 5 << 20
+_REFUSALS = (
+    obstore.exceptions.PermissionDeniedError,
+    obstore.exceptions.UnauthenticatedError,
+    obstore.exceptions.UnknownConfigurationKeyError,
+)
 
 
 class StoreError(RollyardError):
     """The store did not answer, or refused."""
+
+
+class StoreRefused(StoreError):
+    """The store said no, as to a wrong key or a missing bucket, so waiting cannot help."""
 
 
 class NotFound(RollyardError):
@@ -114,11 +123,12 @@ class Store:
             yield self._buckets[root], key
         except FileNotFoundError as error:
             if writing:
-                raise StoreError(f"cannot write {uri}: create its bucket first") from error
+                raise StoreRefused(f"cannot write {uri}: create its bucket first") from error
             raise NotFound(f"{uri} does not exist") from error
         except (obstore.exceptions.BaseError, ValueError) as error:
             reason = str(error).partition("\n\nDebug source")[0][:400]
-            raise StoreError(f"cannot {'write' if writing else 'read'} {uri}: {reason}") from error
+            kind = StoreRefused if isinstance(error, _REFUSALS) else StoreError
+            raise kind(f"cannot {'write' if writing else 'read'} {uri}: {reason}") from error
 
     def _connect(self, root: str) -> obstore.store.ObjectStore:
         if root == "file://":

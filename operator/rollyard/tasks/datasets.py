@@ -16,6 +16,8 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from rollyard.formats import codec
+from rollyard.formats.task import TaskManifest
 from rollyard.storage.layout import join
 from rollyard.storage.store import Store
 from rollyard.tasks import bundles, folders, index
@@ -24,8 +26,6 @@ from rollyard.tasks.errors import TaskError
 from rollyard.tasks.folders import Folder
 from rollyard.tasks.index import Broken, Entry, Index
 from rollyard.tasks.task import Task
-from rollyard.wire import codec
-from rollyard.wire.task import TaskManifest
 
 __all__ = ["Broken", "Entry", "Index", "Pushed", "bundle_uri", "push", "read_index", "resolve", "upload"]
 

@@ -4,13 +4,13 @@ import posixpath
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from rollyard.formats.task import Environment, Healthcheck, Placement
 from rollyard.tasks import config as configs
 from rollyard.tasks import features, notes, recipes, templates
 from rollyard.tasks import tree as trees
 from rollyard.tasks.errors import TaskError
 from rollyard.tasks.recipes import Recipe
 from rollyard.tasks.tree import Tree
-from rollyard.wire.task import Environment, Healthcheck, Placement
 
 EMPTY = "empty"  # a folder of the bundle, the source of a placement that only makes a folder
 MOUNTED = ("/tests", "/solution", "/logs", "/setup_files", "/rollyard")

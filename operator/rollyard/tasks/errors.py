@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from rollyard.wire.errors import RollyardError
+from rollyard.util.errors import RollyardError
 
 
 class TaskError(RollyardError):

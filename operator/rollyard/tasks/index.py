@@ -11,13 +11,13 @@ from typing import Any
 
 import msgspec
 
+from rollyard.formats import codec
+from rollyard.formats.codec import Message
+from rollyard.formats.task import TaskManifest
 from rollyard.storage.layout import join
 from rollyard.storage.store import Store
 from rollyard.tasks.errors import TaskError, Unsupported
-from rollyard.wire import codec
-from rollyard.wire.codec import FORMAT_VERSION, Message
-from rollyard.wire.task import TaskManifest
-from rollyard.wire.text import printable
+from rollyard.util.text import printable
 
 _PAGE_SIZE = 512
 
@@ -47,13 +47,13 @@ class Broken(Message, kw_only=True):
 class Index(Message, kw_only=True):
     """Both lists are sorted by name."""
 
-    format_version: int = FORMAT_VERSION
+    format_version: int = 1
     tasks: list[Entry] = []
     broken: list[Broken] = []
 
 
 class Head(Message, kw_only=True):
-    format_version: int = FORMAT_VERSION
+    format_version: int = 1
     pages: list[str]
 
 

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from enum import StrEnum
 from typing import Any
 
+from rollyard.formats.codec import Message
 from rollyard.tasks import folders, index
 from rollyard.tasks.errors import TaskError
 from rollyard.tasks.folders import Folder
 from rollyard.tasks.index import Broken, Entry
-from rollyard.wire.codec import Message
 
 
 class Status(StrEnum):

@@ -3,12 +3,12 @@
 import posixpath
 from typing import TypeVar
 
+from rollyard.formats import codec
+from rollyard.formats.codec import Message
 from rollyard.tasks import archives, text
 from rollyard.tasks import tree as trees
 from rollyard.tasks.errors import TaskError
 from rollyard.tasks.tree import Tree
-from rollyard.wire import codec
-from rollyard.wire.codec import FORMAT_VERSION, Message
 
 PLACEMENTS = "placements.json"
 IMAGES = "images.json"
@@ -29,7 +29,7 @@ class Place(Message, kw_only=True, omit_defaults=True):
 class Placements(Message, kw_only=True):
     """Written by `tasks patch`: where the data in setup_files/ belongs, in order."""
 
-    format_version: int = FORMAT_VERSION
+    format_version: int = 1
     placements: list[Place] = []
 
 
@@ -41,7 +41,7 @@ class Inherited(Message, kw_only=True):
 class Images(Message, kw_only=True):
     """Written by `tasks build`: what an image has from its base, which its Dockerfile does not show."""
 
-    format_version: int = FORMAT_VERSION
+    format_version: int = 1
     images: dict[str, Inherited] = {}
 
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import msgspec
 
+from rollyard.formats.task import Artifact, Collect, Placement, ProcessSettings, TaskManifest
 from rollyard.tasks import bundles, contents, environments, features, notes, templates
 from rollyard.tasks import config as configs
 from rollyard.tasks import tree as trees
 from rollyard.tasks.errors import TaskError, Unsupported
 from rollyard.tasks.tree import Tree
-from rollyard.wire.task import Artifact, Collect, Phase, Placement, TaskManifest
 
 MAX_MANIFEST_BYTES = 64 << 10  # it reaches the sidecar in one environment variable, which holds 128 KiB
 _SEAL = "manifest.json"  # in the bundle, so that one digest covers the settings too
@@ -124,9 +124,9 @@ def _seal(manifest: TaskManifest) -> bytes:
     return data
 
 
-def _phase(settings: configs.Agent, env: dict[str, str]) -> Phase:
+def _phase(settings: configs.Agent, env: dict[str, str]) -> ProcessSettings:
     timeout = settings.timeout_sec
-    return Phase(
+    return ProcessSettings(
         timeout_seconds=timeout if timeout and timeout < _FOREVER else None,
         user=_user(settings.user),
         env=env,

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable, Mapping
 
 from rollyard.tasks.errors import TaskError
-from rollyard.wire.errors import RollyardError
+from rollyard.util.errors import RollyardError
 
 _TEMPLATE = re.compile(r"\$\{([^}:]+)(?::-(.*))?\}")
 _SECRET_NAME = re.compile(

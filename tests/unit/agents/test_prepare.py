@@ -9,8 +9,8 @@ import pytest
 from hack.dev.shell import ROOT
 from rollyard.agents.prepare import PRESETS, prepare
 from rollyard.api.agent import AgentSpec, Preset
-from rollyard.wire.errors import RollyardError
-from rollyard.wire.plan import AGENT_DIR, INSTRUCTION_FILE, PROXY_URL
+from rollyard.formats.pod import AGENT_DIR, INSTRUCTION_FILE, PROXY_URL
+from rollyard.util.errors import RollyardError
 
 MODEL = {"name": "org/model", "baseURL": "http://engine:8000/v1", "engine": "vllm"}
 TOOLCHAINS = ["opencode", "mini-swe-agent", "codex", "claude-code"]

@@ -11,11 +11,13 @@ from hack.scripted_model.server import create_app
 from rollyard.capture.dialects import DIALECTS
 from rollyard.capture.dialects.base import read_events
 from rollyard.capture.recording import Recording
+from rollyard.formats.agent import AgentPlan, Launch
+from rollyard.formats.capture import CaptureConfig, ModelConfig
+from rollyard.formats.plan import Plan, Timeouts
+from rollyard.formats.task import Environment, ProcessSettings, TaskManifest
 from rollyard.record import stored
 from rollyard.record.items import merged, read_reply
 from rollyard.storage.store import Store
-from rollyard.wire.plan import Agent, Capture, Launch, Model, Plan, Timeouts
-from rollyard.wire.task import Environment, Phase, TaskManifest
 
 BY_NAME = {dialect.name: dialect for dialect in DIALECTS}
 PATHS = {"chat": "chat/completions", "responses": "responses", "messages": "messages"}
@@ -35,8 +37,14 @@ def make_plan(folder, model, capture):
         attempt=1,
         artifacts=f"file://{folder}/store/test-1234",
         bundle="",
-        task=TaskManifest(name="test", digest="", environment=Environment(), agent=Phase(), verifier=Phase()),
-        agent=Agent(name="tester", launch=Launch(command=[]), model=model, capture=capture),
+        task=TaskManifest(
+            name="test",
+            digest="",
+            environment=Environment(),
+            agent=ProcessSettings(),
+            verifier=ProcessSettings(),
+        ),
+        agent=AgentPlan(name="tester", launch=Launch(command=[]), model=model, capture=capture),
         timeouts=Timeouts(start=60, agent=60, grading=60),
     )
 
@@ -136,10 +144,12 @@ class Rig:
             "base_url": f"{self._model_url}/{name}/v1",
             "engine": script.get("engine", "openai"),
         }
-        plan = make_plan(self._folder / name, Model(**served | (model or {})), Capture(**capture))
+        plan = make_plan(self._folder / name, ModelConfig(**served | (model or {})), CaptureConfig(**capture))
         recording = Recording(
-            plan,
+            plan.agent,
             store or Store(),
+            f"{plan.artifacts}/attempt-1",
+            affinity=f"{plan.uid}-1",
             api_key=key,
             work_dir=self._folder / name,
             port=0,

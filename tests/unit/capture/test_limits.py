@@ -10,9 +10,9 @@ import sys
 import pytest
 
 from rollyard.capture import limits, uploads
+from rollyard.formats import codec
+from rollyard.formats.capture import CaptureConfig
 from rollyard.storage.store import Store, StoreError
-from rollyard.wire import codec
-from rollyard.wire.plan import Capture
 from tests.unit.capture.rig import PATHS, body_for, make_plan, user
 
 
@@ -157,18 +157,19 @@ def test_an_agent_without_a_model_gets_a_trajectory_and_no_web_server(tmp_path):
 import asyncio, pathlib, sys, msgspec
 from rollyard.capture.recording import Recording
 from rollyard.storage.store import Store
-from rollyard.wire.plan import Plan
+from rollyard.formats.plan import Plan
 
 async def main():
     plan = msgspec.json.decode(sys.argv[1], type=Plan)
-    recording = Recording(plan, Store(), api_key=None, work_dir=pathlib.Path(sys.argv[2]))
+    recording = Recording(plan.agent, Store(), f"{plan.artifacts}/attempt-1", affinity="a",
+        api_key=None, work_dir=pathlib.Path(sys.argv[2]))
     await recording.start()
     await recording.upload("Do it.", None)
 
 asyncio.run(main())
 sys.exit("aiohttp" in sys.modules)
 """
-    plan = codec.encode(make_plan(tmp_path, None, Capture()))
+    plan = codec.encode(make_plan(tmp_path, None, CaptureConfig()))
     subprocess.run([sys.executable, "-c", program, plan, tmp_path], check=True)
     trajectory = json.loads((tmp_path / "store/test-1234/attempt-1/trajectory.json").read_text())
     assert trajectory["steps"] == [{"step_id": 1, "source": "user", "message": "Do it."}]

@@ -118,7 +118,7 @@ async def test_an_agent_that_compacts_and_answers_has_finished(rig):
     assert (await run.post(body_for("chat", history)))[0] == 400
     await run.turn(await compact(run))
     summary = await run.finish()
-    assert (summary.finished, summary.context_limited) == (True, False)
+    assert (summary.recovered_from_overflow, summary.context_limited) == (True, False)
 
 
 async def test_a_loop_of_overflows_and_summaries_is_cut_short(rig):

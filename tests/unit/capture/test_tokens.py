@@ -6,7 +6,7 @@ import json
 import pytest
 
 from rollyard.capture.engines.base import aligned
-from rollyard.wire.plan import Pin
+from rollyard.formats.capture import Pin
 from tests.unit.capture.rig import body_for, events, system, user
 
 WORK = [{"text": "One.", "shell": "ls"}, {"text": "Two.", "shell": "pwd"}, {"text": "Done."}]

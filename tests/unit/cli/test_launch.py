@@ -3,7 +3,7 @@ import typer
 
 from rollyard.cli.follow import Threshold
 from rollyard.cli.launch import run_options
-from rollyard.wire.errors import RollyardError
+from rollyard.util.errors import RollyardError
 
 
 @pytest.mark.parametrize(

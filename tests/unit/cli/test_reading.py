@@ -6,9 +6,9 @@ import pytest
 from typer.testing import CliRunner
 
 from rollyard.cli.main import build
-from rollyard.wire.benchmark import BrokenTask
-from rollyard.wire.errors import RollyardError
-from tests.unit.results.runs import StoredRun
+from rollyard.formats.benchmark import BrokenTask
+from rollyard.util.errors import RollyardError
+from tests.unit.reports.runs import StoredRun
 
 HOSTILE = "[bold red]x[/] :smile: \x1b[2J\x1b]0;title\x07\rover\u202e\nreward 1  Succeeded"
 STEPS = [

@@ -16,9 +16,9 @@ from rollyard.api.settings import Tenant
 from rollyard.client.batch import Batch
 from rollyard.client.connection import Connection
 from rollyard.client.patience import Patience
+from rollyard.formats.benchmark import Slot
 from rollyard.kube.client import Kube
 from rollyard.storage.store import Store, StoreError
-from rollyard.wire.benchmark import Slot
 
 
 class CountingStore(Store):

@@ -6,7 +6,7 @@ import pytest
 import rollyard
 from rollyard.kube.client import KubeError
 from tests.unit.client.stage import Stage
-from tests.unit.results.runs import StoredRun
+from tests.unit.reports.runs import StoredRun
 
 
 @pytest.fixture

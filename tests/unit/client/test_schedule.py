@@ -3,7 +3,7 @@ import math
 import pytest
 
 from rollyard.client.groups import Schedule
-from rollyard.wire.errors import RollyardError
+from rollyard.util.errors import RollyardError
 
 
 def test_without_min_graded_only_a_whole_group_is_due():

@@ -3,7 +3,7 @@ import pytest
 from rollyard.api.benchmark import Select
 from rollyard.client import sources, specs, targets
 from rollyard.client.forward import choose_backend
-from rollyard.wire.errors import RollyardError
+from rollyard.util.errors import RollyardError
 
 
 @pytest.mark.parametrize(

@@ -4,10 +4,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rollyard.controller.pods.facts import Condition, Container, PodFacts
-from rollyard.controller.rollout.classify import classify
-from rollyard.wire.outcomes import RULES, Cause, Graded, Outcome
-from rollyard.wire.report import AgentRun, CaptureSummary, Failure, Grading, Report, Usage
+from rollyard.attempts.classify import classify
+from rollyard.attempts.pod_facts import Condition, Container, PodFacts
+from rollyard.formats.capture import CaptureSummary, Usage
+from rollyard.formats.outcomes import RULES, Cause, Failure, Graded, Outcome
+from rollyard.formats.report import AgentRun, Grading, Report
 
 DONE = Container("terminated", "Completed", exit_code=0, started_at=100, finished_at=200)
 ENDED = PodFacts(phase="Succeeded", containers={"capture": DONE, "sandbox": DONE})
@@ -42,8 +43,8 @@ def with_container(pod, name, **changes):
         (report(oom_kills=1), "Completed"),
         (report(exit_code=137, oom_killed=True), "OutOfMemory"),
         (report(exit_code=1, capture={"context_limited": True}), "ContextLimited"),
-        (report(exit_code=1, capture={"finished": True}), "Completed"),
-        (report(exit_code=2, capture={"finished": True}), "AgentFailed"),
+        (report(exit_code=1, capture={"recovered_from_overflow": True}), "Completed"),
+        (report(exit_code=2, capture={"recovered_from_overflow": True}), "AgentFailed"),
         (
             report(exit_code=1, capture={"context_limited": True, "budget_exceeded": "calls"}),
             "BudgetExceeded",

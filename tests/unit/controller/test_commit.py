@@ -3,11 +3,11 @@ import asyncio
 import pytest
 
 from rollyard.controller.rollout.commit import settle
+from rollyard.formats import codec
+from rollyard.formats.outcomes import Failure, Outcome
+from rollyard.formats.report import AgentRun, Grading, Report
 from rollyard.storage.layout import Artifacts
 from rollyard.storage.store import Store
-from rollyard.wire import codec
-from rollyard.wire.outcomes import Outcome
-from rollyard.wire.report import AgentRun, Failure, Grading, Report
 
 GRADED = codec.encode(Report(agent=AgentRun(exit_code=0), grading=Grading(reward=1)))
 GAVE_UP = Failure(outcome=Outcome.START_FAILED, message="no image")

@@ -8,7 +8,7 @@ from rollyard.controller.pods import resources
 from rollyard.controller.rollout.planning import Planner
 from rollyard.controller.rollout.subject import Subject
 from rollyard.storage.store import Store
-from rollyard.wire.errors import RollyardError
+from rollyard.util.errors import RollyardError
 
 TASK_TOML = (
     "[agent]\ntimeout_sec = 70\n[verifier]\ntimeout_sec = 80\n[environment]\ncpus = 2\nmemory_mb = 512\n"

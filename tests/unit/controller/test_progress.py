@@ -2,8 +2,8 @@ from dataclasses import replace
 
 import pytest
 
-from rollyard.controller.pods.facts import Condition, Container, PodFacts
-from rollyard.controller.rollout.classify import of
+from rollyard.attempts.classify import of
+from rollyard.attempts.pod_facts import Condition, Container, PodFacts
 from rollyard.controller.rollout.progress import SETTLE_SECONDS, Over, Wait, progress
 
 UP = Container("running", started_at=1)

@@ -7,10 +7,10 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from rollyard.controller.pods.facts import read_pod
-from rollyard.controller.rollout.classify import classify, of
+from rollyard.attempts.classify import classify, of
+from rollyard.attempts.pod_facts import read_pod
 from rollyard.controller.rollout.progress import Over, progress
-from rollyard.wire.report import Report
+from rollyard.formats.report import Report
 
 
 def recorded(name):

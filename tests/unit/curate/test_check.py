@@ -12,7 +12,7 @@ from rollyard.client.sources import find_folders
 from rollyard.curate.check import check
 from rollyard.curate.check_subjects import prepare
 from rollyard.curate.check_summary import summarize
-from rollyard.wire.outcomes import RULES
+from rollyard.formats.outcomes import RULES
 from tests.support.small_tasks import write_task
 
 ENDINGS = {

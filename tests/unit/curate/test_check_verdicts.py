@@ -11,7 +11,7 @@ from rollyard.curate.check_verdicts import (
     judge_nop,
     missing_dependency,
 )
-from rollyard.wire.outcomes import RULES
+from rollyard.formats.outcomes import RULES
 
 NO_PANDAS = "ModuleNotFoundError: No module named 'pandas'"
 

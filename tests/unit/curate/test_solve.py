@@ -15,7 +15,7 @@ from rollyard.curate.solve import Job, solve
 from rollyard.curate.solve_model import ModelSettings
 from rollyard.curate.solve_script import SYSTEM_PROMPT
 from rollyard.tasks import folders, tree
-from rollyard.wire.errors import RollyardError
+from rollyard.util.errors import RollyardError
 
 
 def completion(content, finish="stop"):

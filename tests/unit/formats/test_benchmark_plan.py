@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from rollyard.wire import codec
-from rollyard.wire.benchmark import BenchmarkPlan, Slot
+from rollyard.formats import codec
+from rollyard.formats.benchmark import BenchmarkPlan, Slot
 
 SAMPLE = Path(__file__).parent / "v1/benchmark-plan.json"
 

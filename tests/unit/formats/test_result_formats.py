@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 
-from rollyard.results.parquet import schema_of
-from rollyard.results.rows import Kind
-from rollyard.results.summary import Summary
-from rollyard.wire import codec
+from rollyard.formats import codec
+from rollyard.reports.parquet import schema_of
+from rollyard.reports.rows import Kind
+from rollyard.reports.summary import Summary
 
 V1 = Path(__file__).parent / "v1" / "results"
 

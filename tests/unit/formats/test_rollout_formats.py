@@ -6,8 +6,8 @@ import pytest
 import yaml
 
 from rollyard.api import crds
-from rollyard.wire import codec
-from rollyard.wire.result import Result
+from rollyard.formats import codec
+from rollyard.formats.result import Result
 
 V1 = Path(__file__).parent / "v1" / "rollout"
 

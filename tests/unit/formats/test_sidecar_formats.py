@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from rollyard.controller.rollout.classify import classify
-from rollyard.wire import codec
-from rollyard.wire.report import Report
+from rollyard.attempts.classify import classify
+from rollyard.formats import codec
+from rollyard.formats.report import Report
 
 SAMPLE = Path(__file__).parent / "v1/sidecar/report.json"
 

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
+from rollyard.formats.task import Placement
 from rollyard.storage.store import Store
 from rollyard.tasks import bundles, datasets, folders
-from rollyard.wire.task import Placement
 
 SAMPLES = Path(__file__).parent / "v1/tasks"
 DATASET = f"file://{SAMPLES}/dataset"

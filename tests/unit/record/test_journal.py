@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pytest
 
+from rollyard.formats.codec import FormatError
 from rollyard.record import stored
 from rollyard.record.journal import Journal
 from rollyard.storage.store import Store
-from rollyard.wire.codec import FormatError
 from tests.unit.record.notebook import TOOLS, Notebook
 
 V1 = Path(__file__).parent.parent / "formats/v1/attempt"

@@ -6,14 +6,17 @@ import sys
 
 from msgspec.structs import replace
 
+from rollyard.formats import codec
+from rollyard.formats.agent import AgentPlan, Launch
+from rollyard.formats.capture import CaptureConfig
+from rollyard.formats.plan import Plan, Timeouts
+from rollyard.formats.pod import PLAN_VARIABLE
+from rollyard.formats.report import Report, Termination
 from rollyard.sidecar.main import main
 from rollyard.sidecar.places import Places
 from rollyard.storage.store import Store
 from rollyard.tasks import datasets
 from rollyard.tasks.inline import push_inline
-from rollyard.wire import codec
-from rollyard.wire.plan import PLAN_VARIABLE, Agent, Capture, Launch, Plan, Timeouts
-from rollyard.wire.report import Report, Termination
 
 RUNNER = "import sys; from rollyard.runner.main import main; sys.exit(main())"
 PASS = "echo 1 > $LOGS/reward.txt"
@@ -46,7 +49,9 @@ class Pod:
             artifacts=f"file://{self.root}/stored",
             bundle=datasets.bundle_uri(dataset, task.digest),
             task=replace(task, environment=environment),
-            agent=Agent(name="a", launch=launch or Launch(command=["sh", "-c", script]), capture=Capture()),
+            agent=AgentPlan(
+                name="a", launch=launch or Launch(command=["sh", "-c", script]), capture=CaptureConfig()
+            ),
             timeouts=Timeouts(**{"start": 60, "agent": 60, "grading": 60} | timeouts),
         )
 

@@ -7,9 +7,10 @@ import pytest
 from msgspec.structs import replace
 
 from rollyard.capture.recording import Recording
+from rollyard.formats.agent import Launch
+from rollyard.formats.pod import MODEL_KEY_VARIABLE
+from rollyard.formats.task import Placement
 from rollyard.sidecar import outputs
-from rollyard.wire.plan import MODEL_KEY_VARIABLE, Launch
-from rollyard.wire.task import Placement
 from tests.unit.sidecar.pod import PASS
 
 ALIVE = 'alive() { grep -qs "^State:.[^Z]" /proc/$(cat $1)/status; }\n'

@@ -1,9 +1,9 @@
 import pytest
 
+from rollyard.formats.task import Artifact, Environment, ProcessSettings, TaskManifest
 from rollyard.sidecar.carrying import carried
 from rollyard.sidecar.errors import Refused
 from rollyard.sidecar.places import Places
-from rollyard.wire.task import Artifact, Environment, Phase, TaskManifest
 
 
 def sources(workdir, *artifacts, **fields):
@@ -12,8 +12,8 @@ def sources(workdir, *artifacts, **fields):
         name="t",
         digest="d",
         environment=Environment(),
-        agent=Phase(),
-        verifier=Phase(),
+        agent=ProcessSettings(),
+        verifier=ProcessSettings(),
         artifacts=artifacts,
         **fields,
     )

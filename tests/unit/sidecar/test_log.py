@@ -3,7 +3,7 @@ import sys
 
 SCRIPT = """
 import logging
-from rollyard.capture.redaction import Redactor
+from rollyard.util.redaction import Redactor
 from rollyard.sidecar.secrets import find_secrets, log_without_secrets
 
 variables = {"ROLLYARD_MODEL_KEY": "model-key"}

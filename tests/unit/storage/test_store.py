@@ -4,7 +4,7 @@ import pytest
 
 from rollyard.storage import layout
 from rollyard.storage.store import NotFound, Store, StoreError
-from rollyard.wire.errors import RollyardError
+from rollyard.util.errors import RollyardError
 
 
 async def test_objects_round_trip_and_the_first_conditional_write_wins(tmp_path):

@@ -4,9 +4,9 @@ import os
 
 import pytest
 
+from rollyard.formats.task import Artifact, Collect, Healthcheck, ProcessSettings
 from rollyard.tasks import folders, templates
 from rollyard.tasks.errors import TaskError, Unsupported
-from rollyard.wire.task import Artifact, Collect, Healthcheck, Phase
 from tests.support.task_folders import MINIMAL, Link, write_files, write_task
 
 EVERYTHING = """
@@ -54,8 +54,8 @@ def test_every_setting_reaches_the_manifest(read):
     assert (environment.cpus, environment.memory_mb, environment.storage_mb) == (0.5, 2048, 512)
     assert (environment.gpus, environment.gpu_types, environment.network) == (1, ["H100"], False)
     assert (environment.workdir, environment.healthcheck) == ("/srv", Healthcheck(command="true", retries=9))
-    assert manifest.agent == Phase(timeout_seconds=90, user="1000")
-    assert manifest.verifier == Phase(timeout_seconds=30, user="root", env={"A": "b"})
+    assert manifest.agent == ProcessSettings(timeout_seconds=90, user="1000")
+    assert manifest.verifier == ProcessSettings(timeout_seconds=30, user="root", env={"A": "b"})
     assert manifest.collect == [Collect(command="dump")]
     assert manifest.artifacts == [
         Artifact(source="/app/out"),

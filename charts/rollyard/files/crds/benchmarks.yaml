@@ -463,8 +463,22 @@ spec:
                               type: string
                             maxItems: 16
                             type: array
-                            description: Files in /logs/verifier that prove the tests really ran. Without them the
-                              outcome is GraderFailed.
+                            description: Files in /logs/verifier that prove the tests really ran. A report file
+                              that test.sh names is required without being listed.
+                          rewardKey:
+                            maxLength: 128
+                            minLength: 1
+                            type: string
+                            description: Which key of reward.json is the reward. Without it, the key `reward`, or
+                              the only key.
+                          doubtful:
+                            enum:
+                            - Unscored
+                            - Count
+                            type: string
+                            description: For an ending that nobody can be proved to own. Unscored leaves it out
+                              of means. Count charges it to the agent, so that a policy gains nothing by provoking
+                              doubt. The default is Count in Tokens mode, and otherwise Unscored.
                         type: object
                         description: How the agent's work is graded.
                       retries:

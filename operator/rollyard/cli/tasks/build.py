@@ -13,10 +13,10 @@ from rollyard.cli.tasks import shared
 from rollyard.curate.build import engines, plan
 from rollyard.curate.build.plan import Problem
 from rollyard.curate.build.run import Builder, Outcome, Status, outcome
-from rollyard.results.text import counted
+from rollyard.formats.codec import Message
 from rollyard.tasks import folders
-from rollyard.wire.codec import Message
-from rollyard.wire.errors import RollyardError
+from rollyard.util.errors import RollyardError
+from rollyard.util.text import counted
 
 
 class Summary(Message, kw_only=True):

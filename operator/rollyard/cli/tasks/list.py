@@ -9,9 +9,9 @@ import typer
 from rollyard.cli import options
 from rollyard.cli.options import Format
 from rollyard.cli.tasks import shared
-from rollyard.results.text import counted
 from rollyard.tasks import folders, listing
 from rollyard.tasks.listing import Listed, Status
+from rollyard.util.text import counted
 
 
 def command(

@@ -10,8 +10,8 @@ from rollyard.cli.options import Exit, Format
 from rollyard.cli.tasks import shared
 from rollyard.curate.patch.census import NearMatch
 from rollyard.curate.patch.run import Options, Outcome, Patch, Status
-from rollyard.results.text import counted
-from rollyard.wire.codec import Message
+from rollyard.formats.codec import Message
+from rollyard.util.text import counted
 
 _ADVICE = 5
 _LABELS = {Status.PATCHED: "partly patched", Status.LEFT_ALONE: "left alone", Status.FAILED: "failed"}

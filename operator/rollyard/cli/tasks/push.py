@@ -12,13 +12,13 @@ import typer
 from rollyard.cli import options
 from rollyard.cli.options import Format
 from rollyard.cli.tasks import shared
-from rollyard.results.text import counted, listed
+from rollyard.formats.codec import Message
 from rollyard.storage.layout import is_under
 from rollyard.storage.store import Store
 from rollyard.tasks import datasets, folders, index, listing
 from rollyard.tasks.listing import Listed, Status
-from rollyard.wire.codec import Message
-from rollyard.wire.errors import RollyardError
+from rollyard.util.errors import RollyardError
+from rollyard.util.text import counted, listed
 
 
 class Summary(Message, kw_only=True):

@@ -12,8 +12,8 @@ from rich.live import Live
 from rich.text import Text
 
 from rollyard.cli import options
-from rollyard.results.text import counted, listed
 from rollyard.tasks import templates
+from rollyard.util.text import counted, listed
 
 NAMED = 10
 _LINE_SECONDS = 10

@@ -12,10 +12,10 @@ from rollyard.cli import options
 from rollyard.cli.tasks import shared
 from rollyard.curate.solve import Job, SolveSummary, TaskReport, solve
 from rollyard.curate.solve_model import ModelSettings
-from rollyard.results.text import counted
 from rollyard.tasks import folders
-from rollyard.wire.durations import parse_duration
-from rollyard.wire.errors import RollyardError
+from rollyard.util.durations import parse_duration
+from rollyard.util.errors import RollyardError
+from rollyard.util.text import counted
 
 
 def command(

@@ -7,8 +7,8 @@ work, so a rollout that is still running gets the chance to prove it wrong.
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from rollyard.results.scores import scored_value
-from rollyard.wire.outcomes import Cause
+from rollyard.formats.outcomes import Cause
+from rollyard.formats.outcomes import score as scored_value
 
 _TASKS = 3  # fewer could be one or two broken tasks, which must not stop the others
 

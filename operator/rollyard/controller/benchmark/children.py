@@ -3,10 +3,10 @@
 from rollyard.api import names
 from rollyard.api.benchmark import Template, rollout_name
 from rollyard.api.rollout import TERMINAL_PHASES
-from rollyard.controller.benchmark.workers import for_each
 from rollyard.controller.context import Context
+from rollyard.formats.benchmark import BenchmarkPlan, Slot
 from rollyard.kube.client import ROLLOUTS, Kind, KubeError, Object
-from rollyard.wire.benchmark import BenchmarkPlan, Slot
+from rollyard.util.concurrency import for_each
 
 
 def owner_reference(name: str, uid: str) -> Object:

@@ -12,7 +12,7 @@ import time
 from pathlib import Path, PurePosixPath
 from urllib.parse import quote, urlsplit
 
-from rollyard.wire.errors import RollyardError
+from rollyard.util.errors import RollyardError
 
 _FETCHED = "refs/rollyard/import"
 _COMMIT = re.compile("[0-9a-f]{40}")

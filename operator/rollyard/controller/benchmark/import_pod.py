@@ -6,9 +6,9 @@ from rollyard.api.settings import Settings, Tenant
 from rollyard.controller.benchmark import importer
 from rollyard.controller.benchmark.children import owner_reference
 from rollyard.controller.pods.hardening import our_container, pod_defaults
+from rollyard.formats import codec
+from rollyard.formats.pod import WORK_DIR
 from rollyard.kube.client import Object
-from rollyard.wire import codec
-from rollyard.wire.plan import WORK_DIR
 
 CONTAINER = names.IMPORT_CONTAINER
 DEADLINE_SECONDS = 3600

@@ -11,13 +11,13 @@ import tempfile
 from pathlib import Path
 
 from rollyard.controller.benchmark.git import Checkout, folder_in_repository
+from rollyard.formats import codec
+from rollyard.formats.codec import Message
+from rollyard.formats.pod import TERMINATION_LOG
 from rollyard.storage import layout
 from rollyard.storage.store import Store, StoreError
 from rollyard.tasks import datasets
-from rollyard.wire import codec
-from rollyard.wire.codec import FORMAT_VERSION, Message
-from rollyard.wire.errors import RollyardError
-from rollyard.wire.plan import TERMINATION_LOG
+from rollyard.util.errors import RollyardError
 
 REQUEST_VARIABLE = "ROLLYARD_IMPORT"
 SECRET_DIR = "/rollyard/git"
@@ -26,7 +26,7 @@ _MAX_ERROR = 900  # characters; a termination message holds 4096 bytes
 
 
 class Request(Message, kw_only=True):
-    format_version: int = FORMAT_VERSION
+    format_version: int = 1
     url: str
     ref: str | None = None
     path: str | None = None
@@ -41,7 +41,7 @@ class Request(Message, kw_only=True):
 
 
 class Answer(Message, kw_only=True):
-    format_version: int = FORMAT_VERSION
+    format_version: int = 1
     commit: str | None = None
     error: str | None = None
     store_down: bool = False  # the error is the store's, so a later try may work

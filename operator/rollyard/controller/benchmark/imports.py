@@ -5,19 +5,19 @@ import time
 from rollyard.api import names
 from rollyard.api.benchmark import BenchmarkSpec, GitSource
 from rollyard.api.settings import Tenant
-from rollyard.controller import clock
+from rollyard.attempts.pod_facts import PodFacts, read_pod
+from rollyard.attempts.starting import GATED, obstacle
 from rollyard.controller.benchmark.children import owned
 from rollyard.controller.benchmark.git import GitError, folder_in_repository
 from rollyard.controller.benchmark.import_pod import CONTAINER, build_import_pod
 from rollyard.controller.benchmark.importer import SECRET_DIR, Answer, Request
 from rollyard.controller.benchmark.unplanned import PlanError, Waiting
 from rollyard.controller.context import Context
-from rollyard.controller.pods.facts import PodFacts, read_pod
 from rollyard.controller.rollout.planning import start_limit
-from rollyard.controller.rollout.starting import GATED, obstacle
+from rollyard.formats import codec
 from rollyard.kube.client import PODS, KubeError, Object
-from rollyard.wire import codec
-from rollyard.wire.durations import format_duration
+from rollyard.util import timestamps
+from rollyard.util.durations import format_duration
 
 _TRIES = 3  # for a pod that ends without an answer
 _STORE_PAUSE_SECONDS = 10
@@ -89,7 +89,7 @@ class Import:
 
     def _await_start(self, pod: Object, item: Object, git: GitSource, importing: str) -> None:
         limit = start_limit(item["spec"].get("template", {}).get("spec", {}), self._context.settings)
-        left = (clock.seconds(pod["metadata"]["creationTimestamp"]) or 0) + limit - time.time()
+        left = (timestamps.seconds(pod["metadata"]["creationTimestamp"]) or 0) + limit - time.time()
         facts = read_pod(pod)
         blocked, container = obstacle(facts), facts.container(CONTAINER)
         why = blocked.message

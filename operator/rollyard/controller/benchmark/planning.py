@@ -11,16 +11,16 @@ from rollyard.api.settings import Tenant
 from rollyard.controller.benchmark.imports import Import
 from rollyard.controller.benchmark.selection import select_tasks
 from rollyard.controller.benchmark.unplanned import PlanError, Waiting
-from rollyard.controller.clock import timestamp
 from rollyard.controller.context import Context
 from rollyard.controller.rollout.planning import check_dataset
+from rollyard.formats import codec
+from rollyard.formats.benchmark import PLAN, BenchmarkPlan, GitOrigin, PlannedAgent
 from rollyard.kube.client import AGENT_SPECS, Object
 from rollyard.storage import layout
 from rollyard.tasks import datasets
 from rollyard.tasks.errors import TaskError
-from rollyard.wire import codec
-from rollyard.wire.benchmark import PLAN, BenchmarkPlan, GitOrigin, PlannedAgent
-from rollyard.wire.errors import RollyardError
+from rollyard.util.errors import RollyardError
+from rollyard.util.timestamps import timestamp
 
 
 def plan_uri(folder: str) -> str:

@@ -8,8 +8,8 @@ from collections import deque
 from collections.abc import Iterator
 
 from rollyard.controller.benchmark.breaker import Breaker, Verdict
-from rollyard.results.scores import Scoreboard
-from rollyard.wire.benchmark import BenchmarkPlan, Slot
+from rollyard.formats.benchmark import BenchmarkPlan, Slot
+from rollyard.ledger.scores import Scoreboard
 
 
 class Progress:

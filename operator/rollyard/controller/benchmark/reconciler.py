@@ -17,14 +17,14 @@ from rollyard.controller.benchmark.imports import Import
 from rollyard.controller.benchmark.run import Run
 from rollyard.controller.benchmark.summary import State
 from rollyard.controller.benchmark.unplanned import PlanError, Waiting
-from rollyard.controller.clock import timestamp
 from rollyard.controller.context import Context
 from rollyard.controller.status import reason_of, write_status
+from rollyard.formats.codec import FormatError
 from rollyard.kube.client import BENCHMARKS, KubeError, Object
-from rollyard.results.ledger import Ledger
+from rollyard.ledger.slots import Ledger
 from rollyard.storage import layout
 from rollyard.storage.store import NotFound, StoreError
-from rollyard.wire.codec import FormatError
+from rollyard.util.timestamps import timestamp
 
 STATUS_SECONDS = 2.0  # between writes that leave the phase as it is
 # A pass looks at every active Rollout, so passes are spaced by their number. That makes the work for each

@@ -13,13 +13,13 @@ from rollyard.api.benchmark import BenchmarkSpec, rollout_name
 from rollyard.controller.benchmark.breaker import Verdict
 from rollyard.controller.benchmark.children import build_rollout, has_ended, owned, slot_name
 from rollyard.controller.benchmark.progress import Progress
-from rollyard.controller.benchmark.workers import for_each
 from rollyard.controller.context import Context
+from rollyard.formats.benchmark import Slot
+from rollyard.formats.codec import FormatError
+from rollyard.formats.result import Result
 from rollyard.kube.client import PODS, ROLLOUTS, KubeError, Object
-from rollyard.results.ledger import Ledger
-from rollyard.wire.benchmark import Slot
-from rollyard.wire.codec import FormatError
-from rollyard.wire.result import Result
+from rollyard.ledger.slots import Ledger
+from rollyard.util.concurrency import for_each
 
 _MIN_BATCH = 100
 _LOOK_AGAIN_SECONDS = 2.0

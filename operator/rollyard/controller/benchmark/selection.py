@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping
 
 from rollyard.api.benchmark import Select
 from rollyard.controller.benchmark.unplanned import PlanError
+from rollyard.formats.benchmark import BrokenTask, PlannedTask
 from rollyard.tasks.index import Broken, Entry, Index
-from rollyard.wire.benchmark import BrokenTask, PlannedTask
 
 
 def select_tasks(

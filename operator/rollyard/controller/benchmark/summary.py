@@ -7,8 +7,8 @@ import msgspec
 from rollyard.api.benchmark import BenchmarkStatus, BrokenTaskStatus, ScoreStatus
 from rollyard.controller.benchmark.breaker import Breaker
 from rollyard.controller.benchmark.progress import Progress
-from rollyard.wire.benchmark import BenchmarkPlan
-from rollyard.wire.outcomes import Outcome
+from rollyard.formats.benchmark import BenchmarkPlan
+from rollyard.formats.outcomes import Outcome
 
 BROKEN_SHOWN = 10
 _QUOTED = 300

@@ -1,6 +1,6 @@
 """Why a Benchmark has no plan. `reason` becomes its conditions' reason."""
 
-from rollyard.wire.errors import RollyardError
+from rollyard.util.errors import RollyardError
 
 
 class PlanError(RollyardError):

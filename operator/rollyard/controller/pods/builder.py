@@ -10,13 +10,13 @@ from rollyard.api.rollout import PodOptions, RunOptions
 from rollyard.api.settings import Settings, Tenant
 from rollyard.controller.pods import resources
 from rollyard.controller.pods.hardening import our_container, pod_defaults, unprivileged
+from rollyard.formats import codec
+from rollyard.formats import pod as paths
+from rollyard.formats.plan import Plan
+from rollyard.formats.result import Result
+from rollyard.formats.task import Environment
 from rollyard.kube.client import Object
-from rollyard.wire import codec
-from rollyard.wire import plan as places
-from rollyard.wire.errors import RollyardError
-from rollyard.wire.plan import Plan
-from rollyard.wire.result import Result
-from rollyard.wire.task import Environment
+from rollyard.util.errors import RollyardError
 
 MAX_PLAN_BYTES = 120 << 10  # Linux holds 128 KiB in one variable
 
@@ -24,7 +24,7 @@ _DEADLINE_SLACK = 300
 
 # Volumes, because an image whose USER is not root could not make these folders.
 _TASK_FOLDERS = {
-    "agent": places.AGENT_DIR,
+    "agent": paths.AGENT_DIR,
     "logs": "/logs",
     "tests": "/tests",
     "solution": "/solution",
@@ -138,16 +138,16 @@ def _plan_variable(plan: Plan) -> str:
 
 def _capture(plan: Plan, agent: AgentSpec, settings: Settings, tenant: Tenant) -> Object:
     env: list[Object] = [
-        {"name": places.PLAN_VARIABLE, "value": _plan_variable(plan)},
-        {"name": "TMPDIR", "value": places.WORK_DIR},
+        {"name": paths.PLAN_VARIABLE, "value": _plan_variable(plan)},
+        {"name": "TMPDIR", "value": paths.WORK_DIR},
     ]
     if agent.model and (key := agent.model.api_key_secret_ref):
-        env.append({"name": places.MODEL_KEY_VARIABLE, "valueFrom": {"secretKeyRef": key.dump()}})
-    mounts = [_mount("runner", places.RUNNER_DIR), _mount("work", places.WORK_DIR)]
+        env.append({"name": paths.MODEL_KEY_VARIABLE, "valueFrom": {"secretKeyRef": key.dump()}})
+    mounts = [_mount("runner", paths.RUNNER_DIR), _mount("work", paths.WORK_DIR)]
     if plan.isolation == "Separate":
-        mounts.append(_mount("grader", places.GRADER_DIR))
+        mounts.append(_mount("grader", paths.GRADER_DIR))
     # A hook that waited would wedge the pod past its deadline and its deletion.
-    copy = ["cp", "-R", f"{places.RUNNER_SOURCE}/.", places.RUNNER_DIR]
+    copy = ["cp", "-R", f"{paths.RUNNER_SOURCE}/.", paths.RUNNER_DIR]
     return our_container(settings, tenant, names.CAPTURE_CONTAINER) | {
         "command": ["python", "-m", "rollyard.sidecar"],
         "env": env,
@@ -161,9 +161,9 @@ def _sandbox(
 ) -> Object:
     grader = name == names.GRADER_CONTAINER
     folders = dict(_TASK_FOLDERS)
-    mounts = [_mount("runner", places.RUNNER_DIR, read_only=True)]
+    mounts = [_mount("runner", paths.RUNNER_DIR, read_only=True)]
     if grader:
-        mounts.append(_mount("grader", places.GRADER_DIR, read_only=True))
+        mounts.append(_mount("grader", paths.GRADER_DIR, read_only=True))
         del folders["solution"]
         if environment.image != plan.task.environment.image:
             del folders["tests"]  # a verifier's own image carries them
@@ -177,8 +177,8 @@ def _sandbox(
         "name": name,
         "image": environment.image,
         "imagePullPolicy": settings.image_pull_policy,
-        "command": places.runner_command(
-            places.GRADER_SOCKET if grader else places.SANDBOX_SOCKET, plan.timeouts.start
+        "command": paths.runner_command(
+            paths.GRADER_SOCKET if grader else paths.SANDBOX_SOCKET, plan.timeouts.start
         ),
         "resources": resources.merge(settings.defaults.resources, resources.of_task(environment), own),
         "securityContext": security,
@@ -188,10 +188,10 @@ def _sandbox(
 
 
 def _add_toolchain(spec: Object, image: str, settings: Settings) -> None:
-    mount = _mount("toolchain", places.TOOLCHAIN_DIR, read_only=True)
+    mount = _mount("toolchain", paths.TOOLCHAIN_DIR, read_only=True)
     spec["containers"][1]["volumeMounts"].append(mount)
     if settings.toolchain_delivery == "ImageVolume":
-        mount["subPath"] = places.TOOLCHAIN_SOURCE.lstrip("/")
+        mount["subPath"] = paths.TOOLCHAIN_SOURCE.lstrip("/")
         source = {"reference": image, "pullPolicy": settings.image_pull_policy}
         spec["volumes"].append({"name": "toolchain", "image": source})
         return
@@ -201,10 +201,10 @@ def _add_toolchain(spec: Object, image: str, settings: Settings) -> None:
             "name": names.TOOLCHAIN_CONTAINER,
             "image": image,
             "imagePullPolicy": settings.image_pull_policy,
-            "command": ["cp", "-R", f"{places.TOOLCHAIN_SOURCE}/.", places.TOOLCHAIN_DIR],
+            "command": ["cp", "-R", f"{paths.TOOLCHAIN_SOURCE}/.", paths.TOOLCHAIN_DIR],
             "resources": spec["containers"][0]["resources"],
             "securityContext": unprivileged(),
             "terminationMessagePolicy": "FallbackToLogsOnError",
-            "volumeMounts": [_mount("toolchain", places.TOOLCHAIN_DIR)],
+            "volumeMounts": [_mount("toolchain", paths.TOOLCHAIN_DIR)],
         }
     ]

@@ -5,9 +5,9 @@ from decimal import Decimal
 from kubernetes.utils import parse_quantity
 
 from rollyard.api.rollout import Resources
+from rollyard.formats.task import Environment
 from rollyard.kube.client import Object
-from rollyard.wire.errors import RollyardError
-from rollyard.wire.task import Environment
+from rollyard.util.errors import RollyardError
 
 DISK = "ephemeral-storage"
 

@@ -7,13 +7,14 @@ import asyncio
 import contextlib
 from typing import TypeVar
 
-from rollyard.controller.pods.facts import PodFacts
-from rollyard.controller.rollout.classify import Verdict, classify, of
+from rollyard.attempts.classify import Verdict, classify, of
+from rollyard.attempts.pod_facts import PodFacts
+from rollyard.formats import codec
+from rollyard.formats.outcomes import Failure
+from rollyard.formats.report import Report
+from rollyard.formats.result import Result
 from rollyard.storage.layout import Artifacts
 from rollyard.storage.store import Store, StoreError
-from rollyard.wire import codec
-from rollyard.wire.report import Failure, Report
-from rollyard.wire.result import Result
 
 T = TypeVar("T")
 

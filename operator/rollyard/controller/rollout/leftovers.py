@@ -4,17 +4,17 @@ import logging
 import time
 
 from rollyard.api import names
-from rollyard.controller.clock import seconds
+from rollyard.attempts.pod_facts import read_pod
 from rollyard.controller.context import Context
-from rollyard.controller.pods.facts import read_pod
 from rollyard.controller.rollout.commit import publish, settle
 from rollyard.controller.rollout.progress import SETTLE_SECONDS, Wait, progress
 from rollyard.controller.rollout.verdicts import make_result
+from rollyard.formats import codec
+from rollyard.formats.result import Result
 from rollyard.kube.client import PODS, KubeError, Object
 from rollyard.storage import layout
 from rollyard.storage.store import StoreError
-from rollyard.wire import codec
-from rollyard.wire.result import Result
+from rollyard.util.timestamps import seconds
 
 log = logging.getLogger(__name__)
 

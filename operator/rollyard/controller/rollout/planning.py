@@ -14,14 +14,14 @@ from rollyard.api.rollout import MAX_INLINE_BYTES, DatasetTask, Grading, Rollout
 from rollyard.api.settings import Settings, Tenant
 from rollyard.controller.pods.builder import build_pod, toolchain_image
 from rollyard.controller.rollout.subject import Subject
+from rollyard.formats import plan
+from rollyard.formats.task import Environment, TaskManifest
 from rollyard.kube.client import Object
 from rollyard.storage import layout
 from rollyard.storage.store import Store
 from rollyard.tasks import datasets, inline
-from rollyard.wire import plan
-from rollyard.wire.durations import parse_duration
-from rollyard.wire.errors import RollyardError
-from rollyard.wire.task import Environment, TaskManifest
+from rollyard.util.durations import parse_duration
+from rollyard.util.errors import RollyardError
 
 _REMEMBERED_TASKS = 256
 
@@ -140,7 +140,12 @@ def make_plan(
         store_options=subject.tenant.store.options,
         bundle=bundle,
         task=task,
-        agent=prepare(agent, subject.status.agent or "", toolchain=bool(toolchain_image(agent, settings))),
+        agent=prepare(
+            agent,
+            subject.status.agent or "",
+            toolchain=bool(toolchain_image(agent, settings)),
+            network=task.environment.network,
+        ),
         timeouts=plan.Timeouts(
             start=start_limit(subject.spec, settings),
             agent=limit(own.agent, task.agent.timeout_seconds, default.agent),

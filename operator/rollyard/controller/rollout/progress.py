@@ -2,11 +2,10 @@
 
 from typing import NamedTuple
 
-from rollyard.controller.pods.facts import PodFacts
-from rollyard.controller.rollout.starting import GATED, Obstacle, dead_runner, obstacle
-from rollyard.wire.durations import format_duration
-from rollyard.wire.outcomes import Outcome
-from rollyard.wire.report import Failure
+from rollyard.attempts.pod_facts import PodFacts
+from rollyard.attempts.starting import GATED, Obstacle, dead_runner, obstacle
+from rollyard.formats.outcomes import Failure, Outcome
+from rollyard.util.durations import format_duration
 
 # The kubelet publishes why it stopped a pod only with the final phase, a moment after the containers end.
 SETTLE_SECONDS = 45

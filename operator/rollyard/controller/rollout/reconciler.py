@@ -7,27 +7,27 @@ created, and its pod is let go only after report.json, result.json and the statu
 import time
 
 from rollyard.api.rollout import TERMINAL_PHASES, AttemptStatus
-from rollyard.controller.clock import seconds, timestamp
+from rollyard.attempts.classify import Verdict, graded
+from rollyard.attempts.pod_facts import read_pod
+from rollyard.attempts.starting import GATED, refusal
 from rollyard.controller.context import Context
 from rollyard.controller.pods.builder import pod_name
-from rollyard.controller.pods.facts import read_pod
 from rollyard.controller.rollout import leftovers
-from rollyard.controller.rollout.classify import Verdict, graded
 from rollyard.controller.rollout.commit import peek, publish, settle
 from rollyard.controller.rollout.planning import Planner, start_limit
 from rollyard.controller.rollout.progress import Over, Wait, blocked_by, is_young, progress
-from rollyard.controller.rollout.starting import GATED, refusal
 from rollyard.controller.rollout.subject import Subject
 from rollyard.controller.rollout.verdicts import final_status, make_result
 from rollyard.controller.status import MAX_MESSAGE, reason_of, write_status
+from rollyard.formats.codec import FormatError
+from rollyard.formats.outcomes import Failure, Outcome
+from rollyard.formats.report import Report
+from rollyard.formats.result import Result
 from rollyard.kube.client import AGENT_SPECS, PODS, ROLLOUTS, KubeError, Object
 from rollyard.storage.store import StoreError
-from rollyard.wire.codec import FormatError
-from rollyard.wire.durations import parse_duration
-from rollyard.wire.errors import RollyardError
-from rollyard.wire.outcomes import Outcome
-from rollyard.wire.report import Failure, Report
-from rollyard.wire.result import Result
+from rollyard.util.durations import parse_duration
+from rollyard.util.errors import RollyardError
+from rollyard.util.timestamps import seconds, timestamp
 
 _STORE_DOWN = "StoreUnavailable"
 _REFUSED_POD_SECONDS = 5

@@ -10,10 +10,10 @@ from rollyard import __version__
 from rollyard.api import names
 from rollyard.api.rollout import RolloutStatus
 from rollyard.api.settings import Tenant
+from rollyard.formats.capture import Usage
+from rollyard.formats.result import AttemptSummary, Provenance, Result
 from rollyard.kube.client import Object
 from rollyard.storage import layout
-from rollyard.wire.report import Usage
-from rollyard.wire.result import Attempt, Provenance, Result
 
 _SLOT = re.compile(r"[\w-][\w.-]*(/[\w-][\w.-]*)*", re.ASCII)
 
@@ -61,7 +61,7 @@ class Subject:
             message="",
             attempt=self.status.attempt or 0,
             attempts=[
-                Attempt(
+                AttemptSummary(
                     number=each.number, pod_name=each.pod_name, outcome=each.outcome, message=each.message
                 )
                 for each in self.status.attempts or ()

@@ -3,13 +3,13 @@
 import msgspec
 
 from rollyard.api.rollout import AttemptStatus, RolloutStatus, UsageStatus
-from rollyard.controller.clock import seconds, timestamp
-from rollyard.controller.pods.facts import PodFacts
-from rollyard.controller.rollout.classify import Verdict, agent_ending
+from rollyard.attempts.classify import Verdict, agent_ending
+from rollyard.attempts.pod_facts import PodFacts
 from rollyard.controller.status import MAX_MESSAGE
-from rollyard.wire.outcomes import RULES
-from rollyard.wire.report import Report
-from rollyard.wire.result import Result
+from rollyard.formats.outcomes import RULES
+from rollyard.formats.report import Report
+from rollyard.formats.result import Result
+from rollyard.util.timestamps import seconds, timestamp
 
 
 def make_result(
@@ -76,6 +76,7 @@ def final_status(status: RolloutStatus, result: Result) -> RolloutStatus:
         "cause",
         "message",
         "reward",
+        "score",
         "context_limited",
         "start_time",
         "completion_time",

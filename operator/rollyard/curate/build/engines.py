@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rollyard.tasks.notes import Inherited
-from rollyard.wire.errors import RollyardError
+from rollyard.util.errors import RollyardError
 
 KINDS = ("docker", "podman", "buildah")
 _TAIL_BYTES = 2000

@@ -5,15 +5,15 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from rollyard.formats.codec import Message
 from rollyard.tasks import environments, features, folders, notes, recipes
 from rollyard.tasks import tree as trees
 from rollyard.tasks.environments import Definition
 from rollyard.tasks.errors import TaskError, Unsupported
 from rollyard.tasks.folders import Folder
 from rollyard.tasks.task import read_config
-from rollyard.wire.codec import Message
-from rollyard.wire.errors import RollyardError
-from rollyard.wire.text import printable
+from rollyard.util.errors import RollyardError
+from rollyard.util.text import printable
 
 LOADED = "localhost/rollyard-environment"
 UNDELIVERED = "localhost/rollyard-unpublished"

@@ -5,11 +5,11 @@ from pathlib import Path
 
 from rollyard.curate.build.plan import Group, Use
 from rollyard.curate.files import replace
+from rollyard.formats import codec
 from rollyard.tasks import config as configs
 from rollyard.tasks import edits, notes, recipes
 from rollyard.tasks import tree as trees
 from rollyard.tasks.errors import TaskError
-from rollyard.wire import codec
 
 
 def image(use: Use, group: Group) -> None:

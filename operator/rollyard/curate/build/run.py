@@ -10,11 +10,11 @@ from pathlib import Path
 from rollyard.curate.build import engines, record
 from rollyard.curate.build.engines import BuildError, Engine
 from rollyard.curate.build.plan import Group, Problem
+from rollyard.formats.codec import Message
 from rollyard.tasks import contents, folders, recipes, text
 from rollyard.tasks import tree as trees
 from rollyard.tasks.errors import TaskError
-from rollyard.wire.codec import Message
-from rollyard.wire.text import printable
+from rollyard.util.text import printable
 
 _LOAD_BATCH = 16  # bounds the archive on disk, and the work that a kill loses
 

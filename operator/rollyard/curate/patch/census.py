@@ -3,8 +3,8 @@
 import itertools
 from dataclasses import dataclass, field
 
+from rollyard.formats.codec import Message
 from rollyard.tasks.environments import Definition
-from rollyard.wire.codec import Message
 
 _COMPARED = 200  # every pair is compared, and memory must stay flat
 _MAX_LINES = 300

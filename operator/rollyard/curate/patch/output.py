@@ -13,7 +13,7 @@ from rollyard.tasks import notes
 from rollyard.tasks import tree as trees
 from rollyard.tasks.errors import TaskError
 from rollyard.tasks.tree import Tree
-from rollyard.wire.errors import RollyardError
+from rollyard.util.errors import RollyardError
 
 _SCRATCH = ".rollyard-patch"
 _OURS = ("environment", "tests", notes.SETUP_FILES, notes.PLACEMENTS)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from rollyard.curate.patch import copies, preamble
 from rollyard.curate.patch.copies import Move
+from rollyard.formats import codec
 from rollyard.tasks import bundles, contents, dockerfile, edits, environments, features, notes, recipes
 from rollyard.tasks import config as configs
 from rollyard.tasks import tree as trees
@@ -13,7 +14,6 @@ from rollyard.tasks.notes import SETUP_FILES, Place
 from rollyard.tasks.recipes import Recipe
 from rollyard.tasks.task import read_config
 from rollyard.tasks.tree import Tree
-from rollyard.wire import codec
 
 WORKDIR = "/app"
 _DOCKERFILE = f"environment/{recipes.FILE}"

@@ -11,12 +11,12 @@ from pathlib import Path
 from rollyard.curate.patch import output, tarballs
 from rollyard.curate.patch.census import Census
 from rollyard.curate.patch.rewrite import rewrite
+from rollyard.formats.codec import Message
 from rollyard.tasks import folders
 from rollyard.tasks import tree as trees
 from rollyard.tasks.errors import TaskError
-from rollyard.wire.codec import Message
-from rollyard.wire.errors import RollyardError
-from rollyard.wire.text import printable
+from rollyard.util.errors import RollyardError
+from rollyard.util.text import printable
 
 _SUFFIX = re.compile(r"\.(tar(\.(gz|bz2|xz))?|tgz|tbz2?|txz)$", re.IGNORECASE)
 

@@ -3,9 +3,9 @@ import json
 import pytest
 
 from rollyard.controller.benchmark.importer import REQUEST_VARIABLE, Answer, Request
+from rollyard.formats import codec
 from rollyard.kube.client import AGENT_SPECS, PODS
 from rollyard.tasks.index import Broken
-from rollyard.wire import codec
 from tests.unit.controller.benchmark.world import entry, task_of
 
 NAMES = ["a/1", "a/2", "b/1", "b/[2]"]

@@ -5,11 +5,11 @@ import pytest
 from rollyard.api import names
 from rollyard.controller.rollout.planning import Planner
 from rollyard.controller.rollout.reconciler import RolloutReconciler
+from rollyard.formats import codec
+from rollyard.formats.outcomes import Failure, Outcome
+from rollyard.formats.report import AgentRun, Grading, Report
 from rollyard.kube.client import ROLLOUTS
 from rollyard.storage import layout
-from rollyard.wire import codec
-from rollyard.wire.outcomes import Outcome
-from rollyard.wire.report import AgentRun, Failure, Grading, Report
 
 GRADED = Report(agent=AgentRun(exit_code=0), grading=Grading(reward=1))
 DISRUPTED = Report(author="operator", failure=Failure(outcome=Outcome.DISRUPTED, message="drained"))

@@ -11,16 +11,16 @@ import obstore.store
 from rollyard.api import names
 from rollyard.api.settings import Settings
 from rollyard.controller.benchmark import imports, reconciler, run
-from rollyard.controller.clock import timestamp
 from rollyard.controller.context import Context
+from rollyard.formats import codec
+from rollyard.formats.capture import Usage
+from rollyard.formats.outcomes import RULES
+from rollyard.formats.result import Provenance, Result
 from rollyard.kube.client import BENCHMARKS, PODS, ROLLOUTS, KubeError
 from rollyard.storage import layout
 from rollyard.storage.store import Store, StoreError
 from rollyard.tasks import index
-from rollyard.wire import codec
-from rollyard.wire.outcomes import RULES
-from rollyard.wire.report import Usage
-from rollyard.wire.result import Provenance, Result
+from rollyard.util.timestamps import timestamp
 
 DATASET = "s3://bucket/datasets/d"
 

@@ -1,0 +1,53 @@
+"""What the proxy is told about a model, and what it reports of the calls."""
+
+from typing import Any, Literal
+
+from rollyard.formats.codec import Message
+from rollyard.formats.outcomes import Doubt, Failure
+
+
+class Pin(Message, kw_only=True):
+    """Freezes what `pattern` matches in the system prompt at its value in the session's first call."""
+
+    name: str
+    pattern: str
+    required: bool = False
+
+
+class ModelConfig(Message, kw_only=True):
+    name: str
+    base_url: str
+    engine: str = "openai"
+    context_window: int | None = None
+    sampling: dict[str, Any] = {}
+    extra_body: dict[str, Any] = {}
+    retry_seconds: float = 600
+
+
+class CaptureConfig(Message, kw_only=True):
+    mode: Literal["Text", "Tokens"] = "Text"
+    on_overflow: Literal["LengthStop", "PassThrough"] = "PassThrough"
+    pins: list[Pin] = []
+    max_calls: int | None = None
+    max_total_output_tokens: int | None = None
+    network: bool = True  # whether the task has one
+
+
+class Usage(Message, kw_only=True):
+    calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    throttled_seconds: float = 0
+
+
+class CaptureSummary(Message, kw_only=True):
+    usage: Usage
+    failure: Failure | None = None  # ModelRejected, ModelUnavailable or CaptureFailed, never recovered from
+    doubt: Doubt | None = None  # the calls show neither that the ending is the agent's nor that it is not
+    budget_exceeded: str | None = None  # which limit, as a sentence
+    context_limited: bool = False
+    recovered_from_overflow: bool = False  # the main session went on to a final answer
+    served_model: str | None = None
+    weight_versions: list[str] = []
+    samples: int = 0
+    masked_tokens: int = 0  # sampled tokens that came without a logprob

@@ -1,0 +1,26 @@
+"""The fixed names inside a rollout's pod: its variables, its port and its paths."""
+
+PLAN_VARIABLE = "ROLLYARD_PLAN"
+MODEL_KEY_VARIABLE = "ROLLYARD_MODEL_KEY"
+
+PROXY_PORT = 47800
+PROXY_URL = f"http://127.0.0.1:{PROXY_PORT}"
+
+RUNNER_SOURCE = "/opt/rollyard/runner"  # in our image
+RUNNER_DIR = "/rollyard/runner"  # a copy of it, read-only for the sandbox and the grader
+SANDBOX_SOCKET = f"{RUNNER_DIR}/sandbox.sock"
+GRADER_DIR = "/rollyard/grader"  # a volume that the sandbox does not mount
+GRADER_SOCKET = f"{GRADER_DIR}/grader.sock"
+WORK_DIR = "/rollyard/work"  # the sidecar's own scratch volume
+AGENT_DIR = "/rollyard/agent"  # writable in the sandbox: the instruction, a preset's files and state
+INSTRUCTION_FILE = f"{AGENT_DIR}/instruction.md"
+TOOLCHAIN_SOURCE = "/toolchain"  # in a toolchain image
+TOOLCHAIN_DIR = "/rollyard/toolchain"  # the same, read-only in the sandbox; its bin/ is on PATH
+TERMINATION_LOG = "/dev/termination-log"
+
+
+def runner_command(socket: str, connect_seconds: float) -> list[str]:
+    """Starts the runner on its own loader and libraries, so that it needs nothing of the image."""
+    loader = [f"{RUNNER_DIR}/lib/ld.so", "--library-path", f"{RUNNER_DIR}/lib"]
+    python = [f"{RUNNER_DIR}/bin/python", "-I", "-S", f"{RUNNER_DIR}/runner.pyz"]
+    return [*loader, *python, socket, f"{connect_seconds:.0f}"]

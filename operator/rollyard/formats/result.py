@@ -1,0 +1,68 @@
+"""result.json: the one verdict of a rollout."""
+
+from typing import Any
+
+import msgspec
+
+from rollyard.formats.capture import Usage
+from rollyard.formats.codec import Message
+from rollyard.formats.outcomes import Doubt, score
+from rollyard.formats.tampering import Tampering
+
+
+class AttemptSummary(Message, kw_only=True):
+    number: int
+    pod_name: str
+    outcome: str | None = None
+    message: str | None = None
+
+
+class Provenance(Message, kw_only=True):
+    task_digest: str | None = None
+    image_id: str | None = msgspec.field(default=None, name="imageID")
+    agent_digest: str | None = None  # of the agent's spec
+    agent_version: str | None = None
+    served_model: str | None = None
+    weight_versions: list[str] = []
+    capture_mode: str | None = None
+    isolation: str | None = None
+    rollyard_version: str | None = None
+
+
+class Result(Message, kw_only=True):
+    format_version: int = 1
+    namespace: str
+    name: str
+    uid: str
+    agent: str
+    task: str
+    phase: str
+    outcome: str  # an open set: see formats.outcomes for today's
+    cause: str
+    message: str
+    reward: float | None = None
+    rewards: dict[str, float] = {}
+    score: float | None = None  # what means count; it follows from `reward` and `cause`
+    doubt: Doubt | None = None
+    tampering: Tampering | None = None
+    context_limited: bool = False
+    agent_outcome: str | None = None  # how the agent itself ended, even where something outranks it
+    agent_exit_code: int | None = None
+    agent_error: str | None = None
+    oom_kills: int = 0
+    warnings: list[str] = []
+    attempt: int = 0  # the one that counted; 0 if none was started
+    attempts: list[AttemptSummary] = []
+    usage: Usage
+    samples: int = 0
+    masked_tokens: int = 0
+    artifacts: str
+    start_time: str | None = None
+    completion_time: str
+    timings: dict[str, float] = {}  # seconds in: pending, setup, agent, grading, upload, and the total
+    tags: dict[str, str] = {}
+    metadata: dict[str, Any] = {}  # the task's
+    provenance: Provenance
+
+    def __post_init__(self) -> None:
+        self.score = score(self.reward, self.cause)

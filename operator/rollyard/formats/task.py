@@ -1,0 +1,93 @@
+"""A task as the operator and the sidecar see it: normalised once, when it is pushed."""
+
+from typing import Any
+
+from rollyard.formats.codec import Message
+
+
+class Healthcheck(Message, kw_only=True):
+    command: str
+    interval_seconds: float = 5
+    timeout_seconds: float = 30
+    start_period_seconds: float = 0
+    start_interval_seconds: float = 5
+    retries: int = 3
+
+
+class Placement(Message, kw_only=True):
+    """Puts data of the bundle where a COPY would have, before ENTRYPOINT starts.
+
+    `source` is a path in the bundle and `destination` is absolute. A folder's contents merge into
+    `destination`. A file lands at `destination`, or inside it when `destination` ends with a slash or is
+    a folder in the image. Missing parents are made with mode 755. Modes are kept.
+    """
+
+    source: str
+    destination: str
+    chown: str | None = None
+    chmod: int | None = None
+
+
+class Artifact(Message, kw_only=True):
+    source: str
+    destination: str | None = None
+    exclude: list[str] = []
+
+
+class Collect(Message, kw_only=True):
+    """A shell command that runs in the sandbox after the agent, before artifacts are taken."""
+
+    command: str
+    timeout_seconds: float = 60
+    user: str | None = None
+
+
+class Environment(Message, kw_only=True):
+    image: str | None = None
+    digest: str | None = None  # of the Dockerfile and the context it uses; the key of `Benchmark.images`
+    workdir: str | None = None  # None keeps the image's; it is made if missing
+    user: str | None = None  # the Dockerfile's USER, where there is a Dockerfile
+    entrypoint: list[str] = []  # the whole argument list to start in the background
+    env: dict[str, str] = {}
+    healthcheck: Healthcheck | None = None
+    placements: list[Placement] = []
+    upload: str | None = None  # a folder of the bundle whose contents go to the working directory
+    cpus: float | None = None
+    memory_mb: int | None = None
+    storage_mb: int | None = None
+    gpus: int | None = None
+    gpu_types: list[str] = []
+    network: bool = True
+
+
+class ProcessSettings(Message, kw_only=True):
+    timeout_seconds: float | None = None
+    user: str | None = None
+    env: dict[str, str] = {}
+
+
+class TaskManifest(Message, kw_only=True):
+    """Describes one bundle: a tar.gz of instruction.md, tests/, solution/, setup_files/ and any upload."""
+
+    format_version: int = 1
+    name: str
+    digest: str  # "sha256:...", of the task's content
+    environment: Environment
+    agent: ProcessSettings
+    verifier: ProcessSettings
+    solution_env: dict[str, str] = {}
+    has_solution: bool = False
+    separate: bool = False  # the task asks for a separate verifier environment
+    verifier_environment: Environment | None = None  # None grades in a fresh copy of `environment`
+    artifacts: list[Artifact] = []
+    collect: list[Collect] = []
+    metadata: dict[str, Any] = {}
+
+    @property
+    def needs_root(self) -> bool:
+        """Whether the runner must start as root, to switch users or to give files their owners."""
+        users = [self.agent.user, self.verifier.user, *(step.user for step in self.collect)]
+        grading = self.verifier_environment
+        if grading and grading.digest == self.environment.digest:
+            users.append(grading.user)  # that container has no volume at /tests, and the tests go there
+        return any(user is not None for user in users) or bool(self.environment.placements)

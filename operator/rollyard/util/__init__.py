@@ -1,0 +1,1 @@
+"""Plumbing that knows nothing of rollouts: text, files, retries, concurrency and redaction."""

@@ -1,0 +1,67 @@
+import asyncio
+
+import pytest
+
+from rollyard.ledger.slots import Ledger
+from rollyard.storage.store import NotFound, Store
+from rollyard.util.concurrency import prefetched
+from tests.unit.reports.runs import StoredRun
+
+
+@pytest.fixture
+async def ledger(tmp_path):
+    run = StoredRun(tmp_path, ["x", "y"], rollouts=2)
+    run.end((0, 0, 0), 1)
+    run.end((0, 0, 1), None, "ModelUnavailable")
+    run.end((0, 0, 1, 2), None, "Disrupted")
+    run.end((0, 0, 1, 10), 0)
+    run.end((1, 0, 0), None, "GraderFailed")
+    run.write("slots/t1-a0-n0-r10/attempt-1/calls/000001.jsonl.gz", b"")
+    run.write("slots/t1-a0-n1/attempt-1/calls/000001.jsonl.gz", b"")
+    run.write("slots/t7-a0-n0/result.json", "not a slot of this plan")
+    return await Ledger.open(Store(), run.uri + "/")
+
+
+async def test_the_highest_round_that_has_ended_counts(ledger):
+    latest = [(slot.name, result.outcome) async for slot, result in ledger.latest()]
+    assert latest == [("t0-a0-n0", "Completed"), ("t0-a0-n1-r10", "Completed"), ("t1-a0-n0", "GraderFailed")]
+    [score] = (await ledger.scoreboard()).scores()
+    assert (score.scored, score.unscored, score.mean_reward) == (2, 1, 0.5)
+
+
+async def test_the_history_keeps_replaced_results(ledger):
+    history = [result.outcome async for _, result in ledger.history(lambda slot: slot.replicate == 1)]
+    assert history == ["ModelUnavailable", "Disrupted", "Completed"]
+
+
+async def test_a_folder_without_a_plan_is_named(tmp_path):
+    with pytest.raises(NotFound, match=r"has no plan\.json"):
+        await Ledger.open(Store(), f"file://{tmp_path}")
+
+
+async def test_reading_ahead_is_bounded_and_keeps_the_order():
+    begun = []
+
+    async def read(number):
+        begun.append(number)
+        for _ in range(number % 3):
+            await asyncio.sleep(0)
+        return number
+
+    seen = []
+    async for number in prefetched(read, range(50), 4):
+        assert len(begun) - len(seen) <= 4
+        seen.append(number)
+    assert seen == list(range(50))
+
+
+async def test_a_failed_read_ends_the_others():
+    async def read(number):
+        if number == 0:
+            raise NotFound("gone")
+        await asyncio.Event().wait()
+
+    before = asyncio.all_tasks()
+    with pytest.raises(NotFound):
+        await anext(prefetched(read, range(9), 4))
+    assert asyncio.all_tasks() == before
