@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from rollyard.api.base import explain
 from rollyard.api.settings import Settings
 from rollyard.controller import main
-from rollyard.controller.logs import configure_logging
+from rollyard.controller.runtime.logs import configure_logging
 from rollyard.util.errors import RollyardError
 
 

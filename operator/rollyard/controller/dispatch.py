@@ -3,9 +3,9 @@
 import logging
 
 from rollyard.controller.benchmark.reconciler import BenchmarkReconciler
-from rollyard.controller.context import Context, Key
-from rollyard.controller.queue import Again
 from rollyard.controller.rollout.reconciler import RolloutReconciler
+from rollyard.controller.runtime.context import Context, Key
+from rollyard.controller.runtime.queue import Again
 from rollyard.formats.codec import FormatError
 from rollyard.kube.client import KubeError
 from rollyard.storage.store import StoreError

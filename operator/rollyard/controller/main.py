@@ -5,23 +5,24 @@ import logging
 import os
 import signal
 import socket
-from collections.abc import Coroutine, Mapping
-from typing import Any
+from collections.abc import Mapping
 
 from rollyard import __version__
 from rollyard.api.settings import Settings
-from rollyard.controller import endpoints, uninstall, watching
-from rollyard.controller.context import Context
+from rollyard.controller import uninstall
 from rollyard.controller.dispatch import Dispatcher
-from rollyard.controller.leader import Lease
+from rollyard.controller.runtime import health, watching
+from rollyard.controller.runtime.context import Context
+from rollyard.controller.runtime.leader import Lease
 from rollyard.kube.client import Kube
+from rollyard.util.concurrency import first_of
 
 log = logging.getLogger(__name__)
 
 WORKERS = 32
 
-_UNINSTALL_PATIENCE = 75
-_HOME_GONE_PATIENCE = 10  # well within the pod's grace period
+_UNINSTALL_TIMEOUT = 75
+_HOME_GONE_TIMEOUT = 10  # well within the pod's grace period
 
 
 class Operator:
@@ -45,10 +46,10 @@ class Operator:
         await watching.check_access(context)
         self.ready = True  # a standby is ready too, or a rolling upgrade would wait for ever
         try:
-            await _until_first(self._lease.acquire(), self._stopping.wait())
+            await first_of(self._lease.acquire(), self._stopping.wait())
             if not self._stopping.is_set():
                 context.metrics.leader.set(1)
-                await _until_first(
+                await first_of(
                     self._lease.hold(), watching.watch(context), context.events.send(), self._lead()
                 )
         finally:
@@ -60,30 +61,17 @@ class Operator:
         await watching.relist(context)
         dispatch = Dispatcher(context)
         workers = (context.queue.work(dispatch) for _ in range(WORKERS))
-        await _until_first(self._until_done(), watching.keep_relisting(context), *workers)
+        await first_of(self._until_done(), watching.keep_relisting(context), *workers)
         if context.uninstalling:
             await uninstall.release_all(context)
 
     async def _until_done(self) -> None:
         if self._context.uninstalling:
-            await uninstall.drain(self._context, _UNINSTALL_PATIENCE)
+            await uninstall.drain(self._context, _UNINSTALL_TIMEOUT)
             return
         await self._stopping.wait()
         if await uninstall.home_is_going(self._context):
-            await uninstall.drain(self._context, _HOME_GONE_PATIENCE)
-
-
-async def _until_first(*work: Coroutine[Any, Any, object]) -> None:
-    """Runs them all until one returns or raises, and then cancels the rest."""
-    tasks = [asyncio.create_task(each) for each in work]
-    try:
-        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-    finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
-    for task in done:
-        task.result()
+            await uninstall.drain(self._context, _HOME_GONE_TIMEOUT)
 
 
 async def run(
@@ -92,5 +80,5 @@ async def run(
     async with await Kube.connect() as kube:
         context = Context(kube, settings, store_options)
         operator = Operator(context, uninstalling=uninstalling)
-        async with endpoints.serve(context, host, port, lambda: operator.ready):
+        async with health.serve(context, host, port, lambda: operator.ready):
             await operator.run()

@@ -5,9 +5,9 @@ import contextlib
 import logging
 
 from rollyard.api.rollout import TERMINAL_PHASES
-from rollyard.controller import watching
-from rollyard.controller.context import Context, Key
 from rollyard.controller.rollout.leftovers import release
+from rollyard.controller.runtime import watching
+from rollyard.controller.runtime.context import Context, Key
 from rollyard.kube.client import BENCHMARKS, DEPLOYMENTS, NAMESPACES, PODS, ROLLOUTS, KubeError, Object
 
 log = logging.getLogger(__name__)

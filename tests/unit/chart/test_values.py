@@ -113,7 +113,7 @@ def test_only_several_replicas_get_a_disruption_budget(render, default):
 
 
 def test_the_alerts_and_the_dashboard_use_only_metrics_that_the_operator_has(render):
-    from rollyard.controller.metrics import Metrics
+    from rollyard.controller.runtime.metrics import Metrics
 
     rendered = render(
         {"monitoring": {part: {"enabled": True} for part in ("serviceMonitor", "alerts", "dashboard")}}

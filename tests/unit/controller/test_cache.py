@@ -1,4 +1,4 @@
-from rollyard.controller.cache import Cache
+from rollyard.controller.runtime.cache import Cache
 from rollyard.kube.client import PODS
 
 

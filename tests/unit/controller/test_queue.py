@@ -1,6 +1,6 @@
 import asyncio
 
-from rollyard.controller.queue import Again, WorkQueue
+from rollyard.controller.runtime.queue import Again, WorkQueue
 
 
 async def run_until(queue, handle, done):

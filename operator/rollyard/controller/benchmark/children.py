@@ -3,7 +3,7 @@
 from rollyard.api import names
 from rollyard.api.benchmark import Template, rollout_name
 from rollyard.api.rollout import TERMINAL_PHASES
-from rollyard.controller.context import Context
+from rollyard.controller.runtime.context import Context
 from rollyard.formats.benchmark import BenchmarkPlan, Slot
 from rollyard.kube.client import ROLLOUTS, Kind, KubeError, Object
 from rollyard.util.concurrency import for_each

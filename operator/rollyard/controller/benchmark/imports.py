@@ -12,8 +12,8 @@ from rollyard.controller.benchmark.git import GitError, folder_in_repository
 from rollyard.controller.benchmark.import_pod import CONTAINER, build_import_pod
 from rollyard.controller.benchmark.importer import SECRET_DIR, Answer, Request
 from rollyard.controller.benchmark.unplanned import PlanError, Waiting
-from rollyard.controller.context import Context
-from rollyard.controller.rollout.planning import start_limit
+from rollyard.controller.runtime.context import Context
+from rollyard.controller.runtime.policy import start_limit
 from rollyard.formats import codec
 from rollyard.kube.client import PODS, KubeError, Object
 from rollyard.util import timestamps

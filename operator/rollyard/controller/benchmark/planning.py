@@ -1,7 +1,5 @@
 """Resolves everything that could change under a run, once, and writes it down as plan.json."""
 
-import time
-
 from pydantic import ValidationError
 
 from rollyard.api.agent import AgentSpec
@@ -11,8 +9,8 @@ from rollyard.api.settings import Tenant
 from rollyard.controller.benchmark.imports import Import
 from rollyard.controller.benchmark.selection import select_tasks
 from rollyard.controller.benchmark.unplanned import PlanError, Waiting
-from rollyard.controller.context import Context
-from rollyard.controller.rollout.planning import check_dataset
+from rollyard.controller.runtime.context import Context
+from rollyard.controller.runtime.policy import check_dataset
 from rollyard.formats import codec
 from rollyard.formats.benchmark import PLAN, BenchmarkPlan, GitOrigin, PlannedAgent
 from rollyard.kube.client import AGENT_SPECS, Object
@@ -48,7 +46,7 @@ async def write_plan(context: Context, item: Object, spec: BenchmarkSpec, folder
         namespace=namespace,
         name=name,
         uid=uid,
-        created=timestamp(time.time()),
+        created=timestamp(context.now()),
         dataset=dataset,
         git=origin,
         agents=agents,

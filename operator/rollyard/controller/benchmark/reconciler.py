@@ -17,8 +17,8 @@ from rollyard.controller.benchmark.imports import Import
 from rollyard.controller.benchmark.run import Run
 from rollyard.controller.benchmark.summary import State
 from rollyard.controller.benchmark.unplanned import PlanError, Waiting
-from rollyard.controller.context import Context
-from rollyard.controller.status import reason_of, write_status
+from rollyard.controller.runtime.context import Context
+from rollyard.controller.runtime.status import reason_of, write_status
 from rollyard.formats.codec import FormatError
 from rollyard.kube.client import BENCHMARKS, KubeError, Object
 from rollyard.ledger.slots import Ledger

@@ -13,7 +13,7 @@ from rollyard.api.benchmark import BenchmarkSpec, rollout_name
 from rollyard.controller.benchmark.breaker import Verdict
 from rollyard.controller.benchmark.children import build_rollout, has_ended, owned, slot_name
 from rollyard.controller.benchmark.progress import Progress
-from rollyard.controller.context import Context
+from rollyard.controller.runtime.context import Context
 from rollyard.formats.benchmark import Slot
 from rollyard.formats.codec import FormatError
 from rollyard.formats.result import Result

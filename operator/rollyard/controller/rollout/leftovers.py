@@ -5,10 +5,10 @@ import time
 
 from rollyard.api import names
 from rollyard.attempts.pod_facts import read_pod
-from rollyard.controller.context import Context
 from rollyard.controller.rollout.commit import publish, settle
 from rollyard.controller.rollout.progress import SETTLE_SECONDS, Wait, progress
 from rollyard.controller.rollout.verdicts import make_result
+from rollyard.controller.runtime.context import Context
 from rollyard.formats import codec
 from rollyard.formats.result import Result
 from rollyard.kube.client import PODS, KubeError, Object

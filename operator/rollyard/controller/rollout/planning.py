@@ -14,6 +14,7 @@ from rollyard.api.rollout import MAX_INLINE_BYTES, DatasetTask, Grading, Rollout
 from rollyard.api.settings import Settings, Tenant
 from rollyard.controller.pods.builder import build_pod, toolchain_image
 from rollyard.controller.rollout.subject import Subject
+from rollyard.controller.runtime.policy import check_dataset, start_limit
 from rollyard.formats import plan
 from rollyard.formats.task import Environment, TaskManifest
 from rollyard.kube.client import Object
@@ -73,15 +74,6 @@ class Planner:
         return uri, task
 
 
-def check_dataset(uri: str, tenant: Tenant) -> None:
-    if not any(layout.is_under(uri, prefix) for prefix in tenant.dataset_prefixes):
-        allowed = ", ".join(tenant.dataset_prefixes) or "none"
-        raise RollyardError(
-            f"the dataset {uri} is not under a prefix that namespace {tenant.name} may read ({allowed}): "
-            "push it there, or add its prefix to the chart's datasetPrefixes"
-        )
-
-
 async def _fetch(source: TaskSource, uri: str, store: Store) -> TaskManifest:
     if source.dataset:
         task = await datasets.resolve(store, uri, source.dataset.name, source.dataset.digest)
@@ -109,10 +101,6 @@ def _with_images(task: TaskManifest, source: DatasetTask) -> TaskManifest:
         environment=filled(task.environment, source.image),
         verifier_environment=verifier and filled(verifier, source.verifier_image),
     )
-
-
-def start_limit(spec: Object, settings: Settings) -> float:
-    return parse_duration(spec.get("timeouts", {}).get("start") or settings.defaults.timeouts.start)
 
 
 def make_plan(

@@ -10,15 +10,16 @@ from rollyard.api.rollout import TERMINAL_PHASES, AttemptStatus
 from rollyard.attempts.classify import Verdict, graded
 from rollyard.attempts.pod_facts import read_pod
 from rollyard.attempts.starting import GATED, refusal
-from rollyard.controller.context import Context
 from rollyard.controller.pods.builder import pod_name
 from rollyard.controller.rollout import leftovers
 from rollyard.controller.rollout.commit import peek, publish, settle
-from rollyard.controller.rollout.planning import Planner, start_limit
+from rollyard.controller.rollout.planning import Planner
 from rollyard.controller.rollout.progress import Over, Wait, blocked_by, is_young, progress
 from rollyard.controller.rollout.subject import Subject
 from rollyard.controller.rollout.verdicts import final_status, make_result
-from rollyard.controller.status import MAX_MESSAGE, reason_of, write_status
+from rollyard.controller.runtime.context import Context
+from rollyard.controller.runtime.policy import start_limit
+from rollyard.controller.runtime.status import MAX_MESSAGE, reason_of, write_status
 from rollyard.formats.codec import FormatError
 from rollyard.formats.outcomes import Failure, Outcome
 from rollyard.formats.report import Report

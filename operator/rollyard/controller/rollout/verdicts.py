@@ -5,7 +5,7 @@ import msgspec
 from rollyard.api.rollout import AttemptStatus, RolloutStatus, UsageStatus
 from rollyard.attempts.classify import Verdict, agent_ending
 from rollyard.attempts.pod_facts import PodFacts
-from rollyard.controller.status import MAX_MESSAGE
+from rollyard.controller.runtime.status import MAX_MESSAGE
 from rollyard.formats.outcomes import RULES
 from rollyard.formats.report import Report
 from rollyard.formats.result import Result

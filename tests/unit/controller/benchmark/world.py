@@ -11,7 +11,7 @@ import obstore.store
 from rollyard.api import names
 from rollyard.api.settings import Settings
 from rollyard.controller.benchmark import imports, reconciler, run
-from rollyard.controller.context import Context
+from rollyard.controller.runtime.context import Context
 from rollyard.formats import codec
 from rollyard.formats.capture import Usage
 from rollyard.formats.outcomes import RULES

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Callable
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
-from rollyard.controller.context import Context
+from rollyard.controller.runtime.context import Context
 from rollyard.kube.client import ROLLOUTS
 from rollyard.util.errors import RollyardError
 

@@ -1,10 +1,9 @@
 """The one place that writes a status."""
 
-import time
 from typing import Any
 
 from rollyard.api.base import StatusModel
-from rollyard.controller.context import Context
+from rollyard.controller.runtime.context import Context
 from rollyard.kube.client import Kind, Object
 from rollyard.util.timestamps import timestamp
 
@@ -47,7 +46,7 @@ async def write_status(
         body["phase"], "Stalled" if stalled else "Reconciling"
     )
     metadata = item["metadata"]
-    body["conditions"] = conditions(item, holds, reason, message, time.time())
+    body["conditions"] = conditions(item, holds, reason, message, context.now())
     body["observedGeneration"] = metadata["generation"]
     if body == item["status"]:
         return item

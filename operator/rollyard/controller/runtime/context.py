@@ -1,13 +1,14 @@
 """What every reconciler works with."""
 
-from collections.abc import Mapping
+import time
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from rollyard.api.settings import Settings, Tenant
-from rollyard.controller.cache import Cache, owner_of
-from rollyard.controller.events import Events
-from rollyard.controller.metrics import Metrics
-from rollyard.controller.queue import WorkQueue
+from rollyard.controller.runtime.cache import Cache, owner_of
+from rollyard.controller.runtime.events import Events
+from rollyard.controller.runtime.metrics import Metrics
+from rollyard.controller.runtime.queue import WorkQueue
 from rollyard.kube.client import AGENT_SPECS, BENCHMARKS, ROLLOUTS, Kind, Kube, Object
 from rollyard.storage.store import Store
 
@@ -22,7 +23,20 @@ _RECONCILED = {ROLLOUTS: "Rollout", BENCHMARKS: "Benchmark"}
 
 
 class Context:
-    def __init__(self, kube: Kube, settings: Settings, store_options: Mapping[str, str]) -> None:
+    """The API server, the stores, the cache, the queue and the clock.
+
+    `now` gives seconds since the epoch, for whatever is compared with a timestamp or written as one. Pauses
+    and intervals use the event loop's time. Tests replace both, and so run on virtual time.
+    """
+
+    def __init__(
+        self,
+        kube: Kube,
+        settings: Settings,
+        store_options: Mapping[str, str],
+        now: Callable[[], float] = time.time,
+    ) -> None:
+        self.now = now
         self.kube = kube
         self.settings = settings
         self.tenants: dict[str, Tenant] = {tenant.name: tenant for tenant in settings.namespaces}
@@ -33,7 +47,7 @@ class Context:
         }
         self.queue: WorkQueue[Key] = WorkQueue()
         self.cache = Cache(self._changed)
-        self.events = Events(kube)
+        self.events = Events(kube, now)
         self.metrics = Metrics(self.tenants)
         self.uninstalling = False  # everything that has not ended is then treated as cancelled
 

@@ -13,7 +13,7 @@ from typing import Any
 import kopf
 
 from rollyard.api import names
-from rollyard.controller.context import Context
+from rollyard.controller.runtime.context import Context
 from rollyard.kube.client import AGENT_SPECS, BENCHMARKS, PODS, ROLLOUTS, Kind, Kube, KubeError
 from rollyard.util.errors import RollyardError
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-import time
+from collections.abc import Callable
 
 from rollyard.api import names
 from rollyard.kube.client import EVENTS, Kube, KubeError, Object
@@ -14,8 +14,8 @@ _BACKLOG = 2000
 
 
 class Events:
-    def __init__(self, kube: Kube) -> None:
-        self._kube = kube
+    def __init__(self, kube: Kube, now: Callable[[], float]) -> None:
+        self._kube, self._now = kube, now
         self._backlog: asyncio.Queue[Object] = asyncio.Queue(_BACKLOG)
 
     def log(self, kind: str, item: Object, reason: str, message: str) -> None:
@@ -27,7 +27,7 @@ class Events:
         self.log(kind, item, reason, message)
         if self._backlog.full():
             return
-        now = timestamp(time.time())
+        now = timestamp(self._now())
         self._backlog.put_nowait(
             {
                 "metadata": {"namespace": namespace, "generateName": f"{names.shorten(name, 50)}-"},
