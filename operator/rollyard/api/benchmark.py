@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, Field, StringConstraints
 
-from rollyard.api.agent import AgentSpec
+from rollyard.api.agent import AgentSpec, SecretKey
 from rollyard.api.base import (
     CANCEL_IS_FINAL,
     ApiModel,
@@ -30,6 +30,7 @@ MAX_SLOTS = 1_000_000
 
 _TaskName = Annotated[str, StringConstraints(min_length=1, max_length=512)]
 _BY_NAME: dict[str, Any] = {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["name"]}
+_HTTP_URL = r"^https?://[^\s/@]+(/\S*)?$"
 
 # No password in the URL, and no transport that runs a program or reads the importer's own disk.
 _GIT_URL = (
@@ -79,6 +80,21 @@ class NamedAgent(ApiModel):
     """An AgentSpec's spec, inline."""
 
 
+class Endpoint(ApiModel):
+    model_config = ConfigDict(
+        json_schema_extra=cel(
+            rule("has(self.baseURL) || has(self.apiKeySecretRef)", "set baseURL, apiKeySecretRef or both")
+        )
+    )
+
+    base_url: Annotated[str, StringConstraints(max_length=1024, pattern=_HTTP_URL)] | None = Field(
+        None, alias="baseURL"
+    )
+    """The server's API root, in place of the agent's `model.baseURL`."""
+    api_key_secret_ref: SecretKey | None = None
+    """The server's key. Without it, the agent's own key is sent."""
+
+
 class TemplateMetadata(ApiModel):
     labels: OwnKeys | None = None
     """Added to each Rollout. Keys under rollyard.dev/ are refused."""
@@ -98,7 +114,7 @@ def _round(spec: str) -> str:
 
 
 class BenchmarkSpec(ApiModel):
-    """Agents on a dataset. Only parallelism, suspend, cancel and retryRound can change."""
+    """Agents on a dataset. Only endpoints, minScored, parallelism, suspend, cancel and retryRound change."""
 
     model_config = ConfigDict(
         json_schema_extra=cel(
@@ -113,6 +129,14 @@ class BenchmarkSpec(ApiModel):
                 " || self.agents.all(agent, self.agentRefs.all(other, other.name != agent.name))",
                 "agents and agentRefs share a name: rename the inline agent",
                 "agents",
+            ),
+            rule(
+                "!has(self.endpoints) || self.endpoints.all(name,"
+                " (has(self.agentRefs) && self.agentRefs.exists(agent, agent.name == name))"
+                " || (has(self.agents)"
+                " && self.agents.exists(agent, agent.name == name && has(agent.spec.model))))",
+                "each key of endpoints must name an agent in agentRefs or agents that has a model",
+                "endpoints",
             ),
             *immutable("dataset", "git", "select", "images", "agentRefs", "agents"),
             *immutable("rolloutsPerTask", "template", "haltAfter"),
@@ -138,6 +162,8 @@ class BenchmarkSpec(ApiModel):
     """AgentSpecs. They are copied at the start, and waited for if they do not exist yet."""
     agents: list[NamedAgent] | None = Field(None, max_length=MAX_AGENTS, json_schema_extra=_BY_NAME)
     """Agents written out here."""
+    endpoints: dict[str, Endpoint] | None = Field(None, max_length=2 * MAX_AGENTS)
+    """By agent's name, where its model is served now. It applies to every attempt that starts afterwards."""
     rollouts_per_task: int = Field(1, ge=1, le=MAX_SLOTS)
     """How often each agent runs on each task."""
     template: Template | None = None
@@ -145,6 +171,9 @@ class BenchmarkSpec(ApiModel):
     halt_after: int = Field(10, ge=0)
     """No more rollouts of an agent are started once this many in a row end unscored with one outcome, as
     with a wrong key or a missing image. Raising retryRound resumes. 0 never halts."""
+    min_scored: float | None = Field(None, ge=0, le=1)
+    """The share of each agent's slots, from 0 to 1, that must be scored for the Benchmark to succeed and be
+    Ready. Whatever it is, each agent needs one scored rollout."""
     parallelism: int = Field(16, ge=1)
     """The most Rollouts that may be unfinished at once. Lowering it stops none that have started."""
     suspend: bool | None = None
@@ -162,8 +191,12 @@ class ScoreStatus(StatusModel):
     """Rollouts that count: the graded ones, and as 0 the ungraded ones whose cause is the agent."""
     unscored: int = 0
     """Rollouts that ended ungraded through no fault of the agent, and are left out of the mean."""
+    doubtful: int = 0
+    """Rollouts whose ending nobody can be proved to own. `grading.doubtful` says whether they are scored."""
     mean_reward: float | None = None
     """The mean reward of the scored rollouts. Absent until there is one."""
+    mean_rewards: dict[str, float] | None = None
+    """The mean of each key of reward.json, over the rollouts that have it. The first 32 keys by name."""
     stderr: float | None = None
     """The standard error, taken over per-task means. Absent until two tasks are scored."""
     lower_bound: float | None = None
@@ -187,7 +220,7 @@ class BenchmarkStatus(StatusModel):
     observed_generation: int = -1
     """The generation of the spec that the operator has seen."""
     phase: Literal["Pending", "Running", "Suspended", "Succeeded", "Failed", "Cancelled"] | None = None
-    """Succeeded means that every slot has ended and at least one was graded."""
+    """Succeeded means that every slot has ended, and enough of each agent's were scored: see minScored."""
     message: str | None = None
     """What is being waited for, or how the run ended."""
     total: int | None = None

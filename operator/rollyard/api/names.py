@@ -14,6 +14,7 @@ NETWORK_LABEL = f"{GROUP}/network"  # public | none; what the NetworkPolicies se
 # On a Rollout that a Benchmark owns: its folder under the Benchmark's, and its agent's name there.
 SLOT_ANNOTATION = f"{GROUP}/slot"
 AGENT_ANNOTATION = f"{GROUP}/agent"
+PINNED_ANNOTATION = f"{GROUP}/pinned"  # and its Benchmark's `api.settings.PinnedSettings`, as JSON
 # On a pod: its Rollout's whole name, and enough to write a result after that Rollout is gone.
 ROLLOUT_ANNOTATION = f"{GROUP}/rollout"
 RECORD_ANNOTATION = f"{GROUP}/record"

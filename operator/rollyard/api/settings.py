@@ -49,16 +49,23 @@ class Defaults(ApiModel):
     pod: PodOptions = Field(default_factory=PodOptions)
 
 
-class Settings(ApiModel):
+class PinnedSettings(ApiModel):
+    """The settings that can affect a score. A Benchmark keeps them as they were when it started."""
+
+    defaults: Defaults = Field(default_factory=Defaults)
+    toolchains: dict[str, Image] = Field(default_factory=dict)
+    """The default toolchain image of each preset."""
+
+
+class Settings(PinnedSettings):
+    """The whole file."""
+
     image: Image
     """Rollyard's own image, for the sidecar and the importer."""
     image_pull_policy: Literal["Always", "IfNotPresent", "Never"] = "IfNotPresent"
     image_pull_secrets: list[Name] = Field(default_factory=list)
-    toolchains: dict[str, Image] = Field(default_factory=dict)
-    """The default toolchain image of each preset."""
     toolchain_delivery: Literal["Copy", "ImageVolume"] = "Copy"
     namespaces: list[Tenant] = Field(min_length=1)
-    defaults: Defaults = Field(default_factory=Defaults)
     capture_resources: Resources = Field(default_factory=Resources)
     store_retry_for: Duration = "10m"
     """How long a sidecar waits out an unreachable store."""

@@ -67,7 +67,7 @@ class GitOrigin(Message, kw_only=True):
 
 
 class BenchmarkPlan(Message, kw_only=True):
-    format_version: int = 1
+    format_version: int = 2
     namespace: str
     name: str
     uid: str
@@ -80,6 +80,9 @@ class BenchmarkPlan(Message, kw_only=True):
     rollouts_per_task: int = 1
     tags: dict[str, str] = {}
     template: dict[str, Any] | None = None  # its timeouts, grading and sandbox; None if not recorded
+    # Version 1 has neither of these, and its rollouts follow the chart's values of the day.
+    pinned: dict[str, Any] | None = None  # the chart's `defaults` and `toolchains` at the start
+    rollyard_version: str | None = None  # of the operator that planned it
 
     @property
     def total(self) -> int:

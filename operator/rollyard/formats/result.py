@@ -22,6 +22,7 @@ class Provenance(Message, kw_only=True):
     image_id: str | None = msgspec.field(default=None, name="imageID")
     agent_digest: str | None = None  # of the agent's spec
     agent_version: str | None = None
+    base_url: str | None = msgspec.field(default=None, name="baseURL")  # where the attempt sent its calls
     served_model: str | None = None
     weight_versions: list[str] = []
     capture_mode: str | None = None

@@ -72,7 +72,8 @@ spec:
           metadata:
             type: object
           spec:
-            description: Agents on a dataset. Only parallelism, suspend, cancel and retryRound can change.
+            description: Agents on a dataset. Only endpoints, minScored, parallelism, suspend, cancel and retryRound
+              change.
             properties:
               dataset:
                 properties:
@@ -393,6 +394,39 @@ spec:
                 x-kubernetes-list-map-keys:
                 - name
                 x-kubernetes-list-type: map
+              endpoints:
+                maxProperties: 32
+                type: object
+                description: By agent's name, where its model is served now. It applies to every attempt that starts
+                  afterwards.
+                additionalProperties:
+                  properties:
+                    baseURL:
+                      maxLength: 1024
+                      pattern: ^https?://[^\s/@]+(/\S*)?$
+                      type: string
+                      description: The server's API root, in place of the agent's `model.baseURL`.
+                    apiKeySecretRef:
+                      properties:
+                        name:
+                          description: A Secret in the same namespace.
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                          type: string
+                        key:
+                          description: The key within the Secret.
+                          maxLength: 253
+                          pattern: ^[-._a-zA-Z0-9]+$
+                          type: string
+                      required:
+                      - name
+                      - key
+                      type: object
+                      description: The server's key. Without it, the agent's own key is sent.
+                  type: object
+                  x-kubernetes-validations:
+                  - message: set baseURL, apiKeySecretRef or both
+                    rule: has(self.baseURL) || has(self.apiKeySecretRef)
               rolloutsPerTask:
                 default: 1
                 description: How often each agent runs on each task.
@@ -614,6 +648,12 @@ spec:
                   one outcome, as with a wrong key or a missing image. Raising retryRound resumes. 0 never halts.
                 minimum: 0
                 type: integer
+              minScored:
+                maximum: 1
+                minimum: 0
+                type: number
+                description: The share of each agent's slots, from 0 to 1, that must be scored for the Benchmark
+                  to succeed and be Ready. Whatever it is, each agent needs one scored rollout.
               parallelism:
                 default: 16
                 description: The most Rollouts that may be unfinished at once. Lowering it stops none that have
@@ -644,6 +684,10 @@ spec:
               message: 'agents and agentRefs share a name: rename the inline agent'
               rule: '!has(self.agentRefs) || !has(self.agents) || self.agents.all(agent, self.agentRefs.all(other,
                 other.name != agent.name))'
+            - fieldPath: .endpoints
+              message: each key of endpoints must name an agent in agentRefs or agents that has a model
+              rule: '!has(self.endpoints) || self.endpoints.all(name, (has(self.agentRefs) && self.agentRefs.exists(agent,
+                agent.name == name)) || (has(self.agents) && self.agents.exists(agent, agent.name == name && has(agent.spec.model))))'
             - fieldPath: .dataset
               message: 'dataset is immutable: apply it under a new name'
               rule: has(self.dataset) == has(oldSelf.dataset) && (!has(self.dataset) || self.dataset == oldSelf.dataset)
@@ -701,7 +745,8 @@ spec:
                 - Failed
                 - Cancelled
                 type: string
-                description: Succeeded means that every slot has ended and at least one was graded.
+                description: 'Succeeded means that every slot has ended, and enough of each agent''s were scored:
+                  see minScored.'
               message:
                 type: string
                 description: What is being waited for, or how the run ended.
@@ -735,9 +780,20 @@ spec:
                       description: Rollouts that ended ungraded through no fault of the agent, and are left out
                         of the mean.
                       type: integer
+                    doubtful:
+                      default: 0
+                      description: Rollouts whose ending nobody can be proved to own. `grading.doubtful` says whether
+                        they are scored.
+                      type: integer
                     meanReward:
                       type: number
                       description: The mean reward of the scored rollouts. Absent until there is one.
+                    meanRewards:
+                      type: object
+                      description: The mean of each key of reward.json, over the rollouts that have it. The first
+                        32 keys by name.
+                      additionalProperties:
+                        type: number
                     stderr:
                       type: number
                       description: The standard error, taken over per-task means. Absent until two tasks are scored.

@@ -4,6 +4,7 @@ from rollyard.api import names
 from rollyard.api.benchmark import Template, rollout_name
 from rollyard.api.rollout import TERMINAL_PHASES
 from rollyard.controller.runtime.context import Context
+from rollyard.formats import codec
 from rollyard.formats.benchmark import BenchmarkPlan, Slot
 from rollyard.kube.client import ROLLOUTS, Kind, KubeError, Object
 from rollyard.util.concurrency import for_each
@@ -62,6 +63,9 @@ def build_rollout(plan: BenchmarkPlan, template: Template | None, slot: Slot) ->
     agent, task = plan.agents[slot.agent], plan.tasks[slot.task]
     dataset = {"uri": plan.dataset, "name": task.name, "digest": task.digest}
     images = {"image": task.image, "verifierImage": task.verifier_image}
+    annotations = {names.SLOT_ANNOTATION: slot.name, names.AGENT_ANNOTATION: agent.name}
+    if plan.pinned is not None:
+        annotations[names.PINNED_ANNOTATION] = codec.encode(plan.pinned).decode()
     return {
         "apiVersion": names.API_VERSION,
         "kind": "Rollout",
@@ -69,8 +73,7 @@ def build_rollout(plan: BenchmarkPlan, template: Template | None, slot: Slot) ->
             "name": rollout_name(plan.name, plan.uid, slot),
             "namespace": plan.namespace,
             "labels": metadata.get("labels", {}) | {names.BENCHMARK_LABEL: names.shorten(plan.name)},
-            "annotations": metadata.get("annotations", {})
-            | {names.SLOT_ANNOTATION: slot.name, names.AGENT_ANNOTATION: agent.name},
+            "annotations": metadata.get("annotations", {}) | annotations,
             "ownerReferences": [owner_reference(plan.name, plan.uid)],
         },
         "spec": given.get("spec", {})

@@ -2,10 +2,11 @@
 
 from pydantic import ValidationError
 
+from rollyard import __version__
 from rollyard.api.agent import AgentSpec
 from rollyard.api.base import explain
 from rollyard.api.benchmark import MAX_SLOTS, BenchmarkSpec
-from rollyard.api.settings import Tenant
+from rollyard.api.settings import PinnedSettings, Tenant
 from rollyard.controller.benchmark.imports import Import
 from rollyard.controller.benchmark.selection import select_tasks
 from rollyard.controller.benchmark.unplanned import PlanError, Waiting
@@ -41,7 +42,7 @@ async def write_plan(context: Context, item: Object, spec: BenchmarkSpec, folder
         raise PlanError("DatasetUnreadable", str(error)) from error
     tasks, broken = select_tasks(index, spec.select, spec.images or {})
     options = spec.template and spec.template.spec
-    given = options.dump() if options else {}
+    given, settings = options.dump() if options else {}, context.settings
     plan = BenchmarkPlan(
         namespace=namespace,
         name=name,
@@ -55,6 +56,8 @@ async def write_plan(context: Context, item: Object, spec: BenchmarkSpec, folder
         rollouts_per_task=spec.rollouts_per_task,
         tags=(options and options.tags) or {},
         template={name: given.get(name, {}) for name in ("timeouts", "grading", "sandbox")},
+        pinned=PinnedSettings(defaults=settings.defaults, toolchains=settings.toolchains).dump(),
+        rollyard_version=__version__,
     )
     if plan.total > MAX_SLOTS:
         raise PlanError(
