@@ -136,5 +136,5 @@ async def _push(client: Client, paths: list[str], select: Select, variables: dic
         for fault in faults:
             progress.say(fault, "yellow")
         return await sources.push(
-            client.connection, found, client.patience, progress.counter("Pushing", len(found.tasks))
+            client.connection, found, client.patience.seconds, progress.counter("Pushing", len(found.tasks))
         )

@@ -95,7 +95,7 @@ class Client:
         uri = sources.dataset_of(tasks)
         if uri is None:
             found = await sources.read_tasks(sources.find_folders(sources.as_list(tasks), select))
-            uri = await sources.push(self.connection, found, self.patience)
+            uri = await sources.push(self.connection, found, self.patience.seconds)
         return await self.start(
             spec.dump() | {"dataset": {"uri": uri}}, name or specs.generated_name("batch")
         )
@@ -197,7 +197,7 @@ class Client:
             raise TaskError(f"{task} cannot run: {found.broken[0].reason}")
         return {
             "dataset": {
-                "uri": await sources.push(self.connection, found, self.patience),
+                "uri": await sources.push(self.connection, found, self.patience.seconds),
                 "name": chosen[0].name,
             }
         }

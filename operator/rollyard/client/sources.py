@@ -5,30 +5,25 @@ other's tasks, and a task that was edited makes a different spec, which cannot r
 """
 
 import asyncio
-import contextlib
 import hashlib
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
 from pathlib import Path
 
 from rollyard.api.benchmark import Select
 from rollyard.client.connection import Connection
-from rollyard.client.patience import Patience
-from rollyard.storage.layout import join
-from rollyard.storage.store import Store
-from rollyard.tasks import datasets, folders, index, templates
+from rollyard.storage.store import through_outage
+from rollyard.tasks import datasets, folders
+from rollyard.tasks.datasets import index, selection
+from rollyard.tasks.datasets.index import Broken, Index
+from rollyard.tasks.datasets.write import read_or_refuse
 from rollyard.tasks.errors import TaskError
 from rollyard.tasks.folders import Folder
-from rollyard.tasks.index import Broken, Index
+from rollyard.tasks.harbor import templates
 from rollyard.tasks.task import Task
-from rollyard.util.concurrency import prefetched
 
 Location = str | os.PathLike[str]
-
-_UPLOADS_AT_ONCE = 16
-_READS_AT_ONCE = 2
 
 
 @dataclass
@@ -54,73 +49,44 @@ def find_folders(paths: Iterable[Location], select: Select | None = None) -> lis
                 )
     if not found:
         raise TaskError("the list of tasks is empty")
-    select = select or Select()
-    chosen = [
-        found[name]
-        for name in dict.fromkeys(select.names or sorted(found))
-        if name in found
-        and any(fnmatchcase(name, pattern) for pattern in select.include or ["*"])
-        and not any(fnmatchcase(name, pattern) for pattern in select.exclude or [])
-    ]
+    chosen = [found[name] for name in selection.matching(found, select or Select()) if name in found]
     if not chosen:
         raise TaskError(f"no task was selected; there are {len(found)}, such as {', '.join(list(found)[:3])}")
     return chosen
 
 
 async def read_tasks(
-    chosen: Iterable[Folder], *, limit: int | None = None, variables: dict[str, str] | None = None
+    chosen: Iterable[Folder], *, limit: int | None = None, variables: Mapping[str, str] | None = None
 ) -> TaskSet:
+    """Reads folders until `limit` of them can run."""
     if variables is None:
         variables = templates.from_client(os.environ, ())
-
-    async def read(folder: Folder) -> Task | Broken:
-        try:
-            return await asyncio.to_thread(folders.read, folder, variables)
-        except TaskError as error:
-            return index.broken_of(folder.name, error)
-
-    found, runnable = TaskSet(), 0
-    async with contextlib.aclosing(prefetched(read, chosen, _READS_AT_ONCE)) as rows:
-        async for row in rows:
-            if isinstance(row, Broken):
-                found.broken.append(row)
-                continue
+    rows = selection.up_to_limit((read_or_refuse(folder, variables) for folder in chosen), limit, can_run)
+    found = TaskSet()
+    while row := await asyncio.to_thread(next, rows, None):
+        if isinstance(row, Broken):
+            found.broken.append(row)
+        else:
             found.tasks.append(row)
-            runnable += not index.entry_of(row.manifest).lacks_image
-            if runnable == limit:
-                break
     return found
 
 
+def can_run(task: Task | Broken) -> bool:
+    """Whether a task counts towards a selection's limit."""
+    return isinstance(task, Task) and not index.entry_of(task.manifest).lacks_image
+
+
 async def push(
-    connection: Connection, tasks: TaskSet, patience: Patience, uploaded: Callable[[], None] | None = None
+    connection: Connection, tasks: TaskSet, retry_for: float, uploaded: Callable[[], None] = lambda: None
 ) -> str:
-    """Returns the dataset's URI."""
-    rows = tasks.index
+    """Stores the tasks unless they are there, and returns the dataset's URI."""
+    rows, store = tasks.index, connection.store
     names = [*(entry.digest for entry in rows.tasks), *(entry.name for entry in rows.broken)]
     uri = connection.dataset_uri(f"runs/{hashlib.sha256(chr(0).join(names).encode()).hexdigest()[:24]}")
-    if not await patience(lambda: index.read(connection.store, uri, only="")):
-        await publish(connection.store, uri, tasks, patience, uploaded)
+    if not await through_outage(lambda: index.read(store, uri, only=""), retry_for):
+        given: list[Task | Broken] = [*tasks.tasks, *tasks.broken]
+        await datasets.push(store, uri, given, retry_for=retry_for, on_task=lambda _: uploaded())
     return uri
-
-
-async def publish(
-    store: Store, uri: str, tasks: TaskSet, patience: Patience, uploaded: Callable[[], None] | None = None
-) -> None:
-    """The index goes last, so a push that dies changes nothing, and the next goes on from there."""
-
-    async def list_manifests() -> set[str]:
-        return {manifest async for manifest in store.list(join(uri, "manifests"))}
-
-    async def upload(task: Task) -> None:
-        if datasets.manifest_uri(uri, task.manifest.digest) not in stored:
-            await patience(lambda: datasets.upload(store, uri, task))
-
-    stored = await patience(list_manifests)
-    async for _ in prefetched(upload, tasks.tasks, _UPLOADS_AT_ONCE):
-        if uploaded:
-            uploaded()
-    await patience(lambda: index.write(store, uri, tasks.index))
 
 
 def as_list(tasks: Location | Sequence[Location]) -> Sequence[Location]:

@@ -1,7 +1,8 @@
 """S3, GCS and Azure behind whole URIs, with two errors: it is not there, or the store did not answer."""
 
 import contextlib
-from collections.abc import AsyncIterator, Iterator, Mapping
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from datetime import timedelta
 from pathlib import Path
 from typing import Any, TypeVar
@@ -11,8 +12,11 @@ import obstore.store
 
 from rollyard.formats import codec
 from rollyard.util.errors import RollyardError
+from rollyard.util.retry import retry
 
 T = TypeVar("T")
+
+log = logging.getLogger(__name__)
 
 # Short, because each caller knows better than the library how long an outage is worth waiting for.
 _RETRY: Any = {
@@ -40,6 +44,21 @@ class StoreRefused(StoreError):
 
 class NotFound(RollyardError):
     """There is no such object."""
+
+
+def is_outage(error: BaseException) -> bool:
+    """Whether the same call to the store may work later."""
+    return isinstance(error, StoreError) and not isinstance(error, StoreRefused)
+
+
+async def through_outage(call: Callable[[], Awaitable[T]], seconds: float) -> T:
+    """Repeats a call for up to `seconds` while the store is away. A refusal is raised at once."""
+
+    def announce(error: BaseException, count: int) -> None:
+        if count == 1:
+            log.warning("%s; trying again for up to %.0f s", error, seconds)
+
+    return await retry(call, when=is_outage, seconds=seconds, announce=announce)
 
 
 class Store:

@@ -6,9 +6,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from rollyard.tasks import config, contents
+from rollyard.tasks import contents
 from rollyard.tasks import tree as trees
 from rollyard.tasks.errors import TaskError
+from rollyard.tasks.harbor import config
 from rollyard.tasks.task import Task, assemble, read_config
 
 MAX_NAME_LENGTH = 512
@@ -87,7 +88,7 @@ def read_instruction(path: Path) -> str:
         return contents.instruction(trees.scan(path))
 
 
-def read_settings(path: Path) -> config.Config:
+def read_settings(path: Path) -> config.TaskConfig:
     """task.toml alone, with its templates unresolved. It works for a task that cannot be run, too."""
     with file_errors():
         return read_config(trees.scan(path))[0]

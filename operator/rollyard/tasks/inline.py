@@ -5,9 +5,10 @@ from collections.abc import Mapping
 
 from rollyard.formats.task import TaskManifest
 from rollyard.storage.store import Store
-from rollyard.tasks import archives, config, contents, datasets
+from rollyard.tasks import archives, contents, datasets
 from rollyard.tasks import tree as trees
 from rollyard.tasks.errors import TaskError
+from rollyard.tasks.harbor import config
 from rollyard.tasks.task import assemble
 from rollyard.tasks.tree import Tree
 

@@ -5,22 +5,23 @@ from enum import StrEnum
 from typing import Any
 
 from rollyard.formats.codec import Message
-from rollyard.tasks import folders, index
+from rollyard.tasks import folders
+from rollyard.tasks.datasets import index
+from rollyard.tasks.datasets.index import Broken, IndexedTask
 from rollyard.tasks.errors import TaskError
 from rollyard.tasks.folders import Folder
-from rollyard.tasks.index import Broken, Entry
 
 
-class Status(StrEnum):
+class Readiness(StrEnum):
     READY = "Ready"
     NEEDS_IMAGE = "NeedsImage"
     UNSUPPORTED = "Unsupported"
     BROKEN = "Broken"
 
 
-class Listed(Message, kw_only=True):
+class ListedTask(Message, kw_only=True):
     name: str
-    status: Status
+    status: Readiness
     reason: str | None = None
     unsupported: list[str] = []
     warnings: list[str] = []
@@ -34,7 +35,7 @@ class Listed(Message, kw_only=True):
     metadata: dict[str, Any] = {}
 
 
-def describe(folder: Folder, variables: Mapping[str, str]) -> Listed:
+def describe(folder: Folder, variables: Mapping[str, str]) -> ListedTask:
     try:
         task = folders.read(folder, variables)
     except TaskError as error:
@@ -42,11 +43,11 @@ def describe(folder: Folder, variables: Mapping[str, str]) -> Listed:
     return listed(index.entry_of(task.manifest), task.warnings)
 
 
-def listed(row: Entry | Broken, warnings: list[str]) -> Listed:
+def listed(row: IndexedTask | Broken, warnings: list[str]) -> ListedTask:
     if isinstance(row, Broken):
-        status = Status.UNSUPPORTED if row.unsupported else Status.BROKEN
+        status = Readiness.UNSUPPORTED if row.unsupported else Readiness.BROKEN
     else:
-        status = Status.NEEDS_IMAGE if row.lacks_image else Status.READY
-    return Listed(
+        status = Readiness.NEEDS_IMAGE if row.lacks_image else Readiness.READY
+    return ListedTask(
         status=status, warnings=warnings, **{key: getattr(row, key) for key in row.__struct_fields__}
     )

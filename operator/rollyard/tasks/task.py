@@ -6,10 +6,12 @@ from dataclasses import dataclass
 import msgspec
 
 from rollyard.formats.task import Artifact, Collect, Placement, ProcessSettings, TaskManifest
-from rollyard.tasks import bundles, contents, environments, features, notes, templates
-from rollyard.tasks import config as configs
+from rollyard.tasks import bundles, contents
 from rollyard.tasks import tree as trees
 from rollyard.tasks.errors import TaskError, Unsupported
+from rollyard.tasks.harbor import config as configs
+from rollyard.tasks.harbor import environments, features, templates
+from rollyard.tasks.placements import SETUP_FILES
 from rollyard.tasks.tree import Tree
 
 MAX_MANIFEST_BYTES = 64 << 10  # it reaches the sidecar in one environment variable, which holds 128 KiB
@@ -26,7 +28,7 @@ class Task:
     warnings: list[str]
 
 
-def read_config(files: Tree) -> tuple[configs.Config, list[str]]:
+def read_config(files: Tree) -> tuple[configs.TaskConfig, list[str]]:
     data = trees.read(files, configs.FILE, configs.MAX_BYTES)
     if data is None:
         raise TaskError(f"{configs.FILE} is missing")
@@ -42,7 +44,7 @@ def assemble(name: str, files: Tree, variables: Mapping[str, str], *, image: str
     instruction = contents.instruction(files)
     main, *own = environments.definitions(config, files)
     bundle = {contents.INSTRUCTION: trees.file(instruction.encode())}
-    for folder in ("solution", notes.SETUP_FILES, *([] if own else ["tests"])):
+    for folder in ("solution", SETUP_FILES, *([] if own else ["tests"])):
         bundle |= contents.folder(files, folder)
     if not own and not trees.find(bundle, contents.TEST):
         raise TaskError(f"{contents.TEST} is missing, or .harborignore hides it")
@@ -96,10 +98,8 @@ def _conceal(bundle: Tree, placements: list[Placement]) -> Tree:
     sources = {each.source for each in placements} - {environments.EMPTY}
     placed = {path for path in bundle if not sources.isdisjoint((path, *trees.parents(path)))}
     for each in placements:
-        each.source = each.source.replace(notes.SETUP_FILES, _PLACED, 1)
-    moved = {
-        path.replace(notes.SETUP_FILES, _PLACED, 1): each for path, each in trees.pick(bundle, placed).items()
-    }
+        each.source = each.source.replace(SETUP_FILES, _PLACED, 1)
+    moved = {path.replace(SETUP_FILES, _PLACED, 1): each for path, each in trees.pick(bundle, placed).items()}
     return {path: each for path, each in bundle.items() if path not in placed} | moved
 
 
@@ -124,7 +124,7 @@ def _seal(manifest: TaskManifest) -> bytes:
     return data
 
 
-def _phase(settings: configs.Agent, env: dict[str, str]) -> ProcessSettings:
+def _phase(settings: configs.AgentTable, env: dict[str, str]) -> ProcessSettings:
     timeout = settings.timeout_sec
     return ProcessSettings(
         timeout_seconds=timeout if timeout and timeout < _FOREVER else None,

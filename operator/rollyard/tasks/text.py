@@ -1,8 +1,13 @@
 """Text as editors really save it. Only the files that the format defines come here; data never does."""
 
 import codecs
+from typing import TypeVar
 
+from rollyard.formats import codec
+from rollyard.tasks import tree as trees
 from rollyard.tasks.errors import TaskError
+
+T = TypeVar("T")
 
 _UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
@@ -45,3 +50,12 @@ def encode_like(text: str, original: bytes) -> bytes:
         if original.startswith(mark):
             return mark + text.encode(encoding)
     return text.encode()
+
+
+def read_json(task: trees.Tree, name: str, kind: type[T]) -> T:
+    """One of our own files in a task's folder, or its defaults if there is none."""
+    data = trees.read(task, name, 256 << 10)
+    try:
+        return kind() if data is None else codec.decode(decode(data, name), kind, name)
+    except codec.FormatError as error:
+        raise TaskError(str(error)) from error

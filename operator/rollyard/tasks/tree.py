@@ -16,12 +16,12 @@ MAX_ENTRIES = 100_000
 MAX_DEPTH = 64
 _MAX_LINKS = 40
 
-Kind = Literal["file", "folder", "link", "special"]
+EntryKind = Literal["file", "folder", "link", "special"]
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
-    kind: Kind
+class TreeEntry:
+    kind: EntryKind
     mode: int
     size: int = 0
     content: str | bytes = b""  # a file's bytes, or the path on disk that holds them
@@ -40,12 +40,12 @@ class Entry:
         return digest.hexdigest()
 
 
-Tree = dict[str, Entry]  # by relative path, with an entry for every parent
-FOLDER = Entry("folder", 0o755)
+Tree = dict[str, TreeEntry]  # by relative path, with an entry for every parent
+FOLDER = TreeEntry("folder", 0o755)
 
 
-def file(data: bytes, mode: int = 0o644) -> Entry:
-    return Entry("file", mode, len(data), data)
+def file(data: bytes, mode: int = 0o644) -> TreeEntry:
+    return TreeEntry("file", mode, len(data), data)
 
 
 def scan(root: Path) -> Tree:
@@ -65,14 +65,16 @@ def scan(root: Path) -> Tree:
     return tree
 
 
-def _entry(item: os.DirEntry[str]) -> Entry:
+def _entry(item: os.DirEntry[str]) -> TreeEntry:
     status = item.stat(follow_symlinks=False)
     mode = stat.S_IMODE(status.st_mode)
     if item.is_symlink():
-        return Entry("link", 0o777, target=os.readlink(item.path))  # noqa: PTH115 (Path would tidy the target)
+        return TreeEntry("link", 0o777, target=os.readlink(item.path))  # noqa: PTH115 (Path would tidy the target)
     if item.is_dir():
-        return Entry("folder", mode & ~stat.S_ISGID)  # inherited in shared folders, not chosen
-    return Entry("file", mode, status.st_size, item.path) if item.is_file() else Entry("special", mode)
+        return TreeEntry("folder", mode & ~stat.S_ISGID)  # inherited in shared folders, not chosen
+    return (
+        TreeEntry("file", mode, status.st_size, item.path) if item.is_file() else TreeEntry("special", mode)
+    )
 
 
 def follow(tree: Tree, path: str) -> str:
@@ -100,7 +102,7 @@ def follow(tree: Tree, path: str) -> str:
     return "/".join(done)
 
 
-def find(tree: Tree, path: str) -> Entry | None:
+def find(tree: Tree, path: str) -> TreeEntry | None:
     return tree.get(follow(tree, path))
 
 

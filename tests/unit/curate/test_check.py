@@ -7,11 +7,11 @@ from rich.console import Console
 from typer.testing import CliRunner
 
 from rollyard.cli.main import build
-from rollyard.cli.verdicts import describe
+from rollyard.cli.tasks.check_output import describe
 from rollyard.client.sources import find_folders
-from rollyard.curate.check import check
-from rollyard.curate.check_subjects import prepare
-from rollyard.curate.check_summary import summarize
+from rollyard.curate.check.run import check
+from rollyard.curate.check.summary import summarize
+from rollyard.curate.check.variants import prepare
 from rollyard.formats.outcomes import RULES
 from tests.support.small_tasks import write_task
 

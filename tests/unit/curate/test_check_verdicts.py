@@ -2,10 +2,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from rollyard.curate.check_verdicts import (
+from rollyard.curate.check.verdicts import (
     Finding,
-    Logs,
-    Verdict,
+    OracleLogs,
+    TaskVerdict,
     furthest,
     judge_failure,
     judge_nop,
@@ -25,23 +25,23 @@ def ended(outcome, reward=None):
 @pytest.mark.parametrize(
     ("oracle", "logs", "verdict", "detail"),
     [
-        (ended("Completed", 0), Logs(), "WrongAnswer", "the solution got 0"),
-        (ended("Completed", 0.9), Logs(), "WrongAnswer", "the solution got 0.9"),
+        (ended("Completed", 0), OracleLogs(), "WrongAnswer", "the solution got 0"),
+        (ended("Completed", 0.9), OracleLogs(), "WrongAnswer", "the solution got 0.9"),
         (
             ended("AgentFailed", 0),
-            Logs("a\nKeyError: 'x'\n"),
+            OracleLogs("a\nKeyError: 'x'\n"),
             "SolutionCrashed",
             "exit code 2: KeyError: 'x'",
         ),
-        (ended("AgentTimeout", 0), Logs(), "SolutionCrashed", "AgentTimeout"),
-        (ended("SandboxLost"), Logs(), "SolutionCrashed", "SandboxLost"),
-        (ended("AgentFailed", 0), Logs(NO_PANDAS), "MissingDependency", "the solution needs pandas"),
-        (ended("Completed", 0), Logs(NO_PANDAS), "MissingDependency", "the solution needs pandas"),
-        (ended("Completed", 0), Logs("", NO_PANDAS), "MissingDependency", "the grader needs pandas"),
-        (ended("GraderFailed"), Logs("", NO_PANDAS), "MissingDependency", "the grader needs pandas"),
-        (ended("AgentFailed", 0), Logs("", NO_PANDAS), "SolutionCrashed", "exit code 2"),
-        (ended("GraderFailed"), Logs(), "Ungraded", "the oracle ended as GraderFailed: why"),
-        (ended("Disrupted"), Logs(NO_PANDAS), "Ungraded", "the oracle ended as Disrupted: why"),
+        (ended("AgentTimeout", 0), OracleLogs(), "SolutionCrashed", "AgentTimeout"),
+        (ended("SandboxLost"), OracleLogs(), "SolutionCrashed", "SandboxLost"),
+        (ended("AgentFailed", 0), OracleLogs(NO_PANDAS), "MissingDependency", "the solution needs pandas"),
+        (ended("Completed", 0), OracleLogs(NO_PANDAS), "MissingDependency", "the solution needs pandas"),
+        (ended("Completed", 0), OracleLogs("", NO_PANDAS), "MissingDependency", "the grader needs pandas"),
+        (ended("GraderFailed"), OracleLogs("", NO_PANDAS), "MissingDependency", "the grader needs pandas"),
+        (ended("AgentFailed", 0), OracleLogs("", NO_PANDAS), "SolutionCrashed", "exit code 2"),
+        (ended("GraderFailed"), OracleLogs(), "Ungraded", "the oracle ended as GraderFailed: why"),
+        (ended("Disrupted"), OracleLogs(NO_PANDAS), "Ungraded", "the oracle ended as Disrupted: why"),
     ],
 )
 def test_why_the_oracle_failed(oracle, logs, verdict, detail):
@@ -93,9 +93,9 @@ def test_a_missing_dependency_is_named_unless_it_is_what_the_task_asks_for(log, 
 
 def test_of_failed_candidates_the_first_that_got_furthest_is_reported():
     verdicts = [
-        Verdict.SOLUTION_CRASHED,
-        Verdict.WRONG_ANSWER,
-        Verdict.MISSING_DEPENDENCY,
-        Verdict.WRONG_ANSWER,
+        TaskVerdict.SOLUTION_CRASHED,
+        TaskVerdict.WRONG_ANSWER,
+        TaskVerdict.MISSING_DEPENDENCY,
+        TaskVerdict.WRONG_ANSWER,
     ]
     assert furthest([Finding(verdict) for verdict in verdicts]) == 1

@@ -11,9 +11,9 @@ import pytest
 from aiohttp import web
 
 from rollyard.curate.candidates import candidates
-from rollyard.curate.solve import Job, solve
-from rollyard.curate.solve_model import ModelSettings
-from rollyard.curate.solve_script import SYSTEM_PROMPT
+from rollyard.curate.solve.model import SolverSettings
+from rollyard.curate.solve.run import SolveOptions, solve
+from rollyard.curate.solve.script import SYSTEM_PROMPT
 from rollyard.tasks import folders, tree
 from rollyard.util.errors import RollyardError
 
@@ -43,7 +43,7 @@ class Scripted:
         return waiting.pop(0) if waiting else completion(f"```bash\necho {number}\n```")
 
     async def solve(self, job, **settings):
-        model = ModelSettings(**{"name": "m", "base_url": self.url, **settings})
+        model = SolverSettings(**{"name": "m", "base_url": self.url, **settings})
         return await solve(job, list(folders.find(job.source)), model, lambda report: None)
 
     async def command(self, *arguments):
@@ -88,7 +88,7 @@ def solutions(root):
 async def test_the_model_sees_the_instruction_and_nothing_else(model, source, tmp_path):
     before = tree.digest(tree.scan(source))
     model.replies["do a"] = [web.Response(status=500, headers={"Retry-After": "0"})]
-    summary = await model.solve(Job(source.parent, tmp_path / "out"))
+    summary = await model.solve(SolveOptions(source.parent, tmp_path / "out"))
 
     assert (summary.written, summary.output_tokens, len(model.raw)) == (3, 21, 4)
     assert not any("SECRET" in request for request in model.raw)
@@ -138,7 +138,7 @@ async def test_a_killed_run_resumes_and_asks_only_for_what_is_missing(model, sou
 )
 async def test_a_bad_reply_fails_its_task_alone_and_keeps_its_message(model, source, reply, message):
     model.replies["do b"] = [reply()]
-    summary = await model.solve(Job(source, None), retries=0, api_key="dummy-key")
+    summary = await model.solve(SolveOptions(source, None), retries=0, api_key="dummy-key")
     assert [task.state for task in summary.tasks] == ["written", "failed", "written"]
     assert message in summary.tasks[1].errors[0]
     assert solutions(source).keys() == {"a", "c"}
@@ -149,7 +149,7 @@ async def test_a_bad_task_does_not_stop_the_rest(model, source, tmp_path):
     (tmp_path / "elsewhere").mkdir()
     (source / "b/solution").symlink_to(tmp_path / "elsewhere")
     (source / "c/instruction.md").write_bytes(b"\xef\xbb\xbfdo\r\nc")
-    summary = await model.solve(Job(source, tmp_path / "out"))
+    summary = await model.solve(SolveOptions(source, tmp_path / "out"))
     assert [task.state for task in summary.tasks] == ["failed", "failed", "written"]
     assert model.asked == ["do\nc"]
     assert list((tmp_path / "elsewhere").iterdir()) == []
@@ -158,21 +158,21 @@ async def test_a_bad_task_does_not_stop_the_rest(model, source, tmp_path):
 async def test_an_instruction_that_links_to_the_tests_is_not_sent(model, source):
     (source / "a/instruction.md").unlink()
     (source / "a/instruction.md").symlink_to("tests/test.sh")
-    summary = await model.solve(Job(source, None))
+    summary = await model.solve(SolveOptions(source, None))
     assert "is a link into tests/" in summary.tasks[0].errors[0]
     assert sorted(model.asked) == ["do b", "do c"]
 
 
 async def test_retry_after_is_honoured(model, source):
     model.replies["do a"] = [web.Response(status=429, headers={"Retry-After": "1.1"})]
-    summary = await model.solve(Job(source / "a", None))
+    summary = await model.solve(SolveOptions(source / "a", None))
     assert summary.written == 1
     assert model.times[1] - model.times[0] >= 1.1  # backoff alone waits a second at most
 
 
 async def test_a_wrong_key_stops_the_run(model, source):
     model.replies["do a"] = [web.Response(status=401, text="bad key")]
-    summary = await model.solve(Job(source, None), concurrency=1)
+    summary = await model.solve(SolveOptions(source, None), concurrency=1)
     assert summary.stopped.startswith("the server answered 401: bad key; check the key")
     assert len(model.bodies) == 1
 
@@ -181,7 +181,7 @@ async def test_a_server_that_is_not_there_stops_the_run(model, source):
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{unused.getsockname()[1]}/v1"
-        summary = await model.solve(Job(source, None), base_url=url, retries=0)
+        summary = await model.solve(SolveOptions(source, None), base_url=url, retries=0)
     assert summary.stopped.startswith("no answer from 127.0.0.1")
 
 
@@ -197,13 +197,13 @@ async def test_requests_overlap_up_to_the_limit_and_no_further(model, source):
         running.pop()
 
     model.before = wait_for_company
-    await model.solve(Job(source, None, candidates=3), concurrency=4)
+    await model.solve(SolveOptions(source, None, candidates=3), concurrency=4)
     assert (len(counts), max(counts)) == (9, 4)
 
 
 async def test_candidates_are_topped_up_and_the_first_is_the_solution(model, source):
     model.replies["do a"] = [completion("")]
-    job = Job(source / "a", None, candidates=3)
+    job = SolveOptions(source / "a", None, candidates=3)
     await model.solve(job, concurrency=1)
     assert [path.name for path in candidates(job.source)] == ["2.sh", "3.sh"]
     assert solutions(source) == {"a": "2"}
@@ -217,19 +217,19 @@ async def test_a_solution_is_replaced_only_when_asked_and_only_by_a_good_one(mod
     for name, script in (("a", "echo mine"), ("b", "echo mine"), ("c", "\n")):
         (source / name / "solution").mkdir()
         (source / name / "solution/solve.sh").write_text(script)
-    await model.solve(Job(source, None, candidates=2), concurrency=1)
+    await model.solve(SolveOptions(source, None, candidates=2), concurrency=1)
     assert solutions(source) == {"a": "mine", "b": "mine", "c": "1"}
 
     model.replies["do b"] = [completion("")]
-    summary = await model.solve(Job(source, None, overwrite=True), concurrency=1)
+    summary = await model.solve(SolveOptions(source, None, overwrite=True), concurrency=1)
     assert (summary.failed, solutions(source)) == (1, {"a": "3", "b": "mine", "c": "5"})
     assert candidates(source / "c") == []
 
 
 async def test_an_overwrite_that_was_stopped_resumes(model, source):
-    await model.solve(Job(source, None))
+    await model.solve(SolveOptions(source, None))
     model.replies["do b"] = [web.Response(status=429, headers={"Retry-After": "86400"})]
-    job = Job(source, None, overwrite=True)
+    job = SolveOptions(source, None, overwrite=True)
     assert "a wait of 86,400s" in (await model.solve(job, concurrency=1)).stopped
     await model.solve(job, concurrency=1)
     assert solutions(source) == {"a": "4", "b": "6", "c": "7"}
@@ -237,12 +237,12 @@ async def test_an_overwrite_that_was_stopped_resumes(model, source):
 
 
 async def test_a_copy_made_from_another_instruction_is_not_taken_for_done(model, source, tmp_path):
-    await model.solve(Job(source, tmp_path / "out"))
+    await model.solve(SolveOptions(source, tmp_path / "out"))
     (source / "a/instruction.md").write_text("do something else")
-    summary = await model.solve(Job(source, tmp_path / "out"))
+    summary = await model.solve(SolveOptions(source, tmp_path / "out"))
     assert [task.state for task in summary.tasks] == ["failed", "kept", "kept"]
 
 
 async def test_an_output_inside_the_source_is_refused(model, source):
     with pytest.raises(RollyardError, match="overlaps"):
-        await model.solve(Job(source, source / "out"))
+        await model.solve(SolveOptions(source, source / "out"))

@@ -1,7 +1,7 @@
 import pytest
 
-from rollyard.curate.solve_model import retry_after
-from rollyard.curate.solve_script import NoScript, extract, find_bash
+from rollyard.curate.solve.model import retry_after
+from rollyard.curate.solve.script import NoScript, extract, find_bash
 
 SCRIPT = "#!/bin/bash\necho ok\n"
 MARKDOWN = "#!/bin/bash\ncat > README.md <<'END'\n```bash\nmake\n```\nEND\n"

@@ -6,7 +6,8 @@ from typer.testing import CliRunner
 
 from rollyard.cli.main import build
 from rollyard.storage.store import Store, StoreError
-from rollyard.tasks import bundles, datasets, index
+from rollyard.tasks import bundles, datasets
+from rollyard.tasks.datasets import index
 from rollyard.tasks.errors import TaskError
 from rollyard.tasks.inline import push_inline
 from tests.support.task_folders import write_task

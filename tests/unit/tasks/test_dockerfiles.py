@@ -1,23 +1,23 @@
 import pytest
 
-from rollyard.tasks import dockerfile, patterns, recipes
 from rollyard.tasks import tree as trees
+from rollyard.tasks.dockerfile import build_context, parser, patterns
 
 
 def final(text):
-    return dockerfile.parse(text.encode(), "Dockerfile").final
+    return parser.parse(text.encode(), "Dockerfile").final
 
 
 def tree(files):
     entries = {
-        path: each if isinstance(each, trees.Entry) else trees.file(each.encode())
+        path: each if isinstance(each, trees.TreeEntry) else trees.file(each.encode())
         for path, each in files.items()
     }
     return {parent: trees.FOLDER for path in files for parent in trees.parents(path)} | entries
 
 
 def digest(text, **files):
-    return recipes.read(
+    return build_context.read(
         tree({"e/Dockerfile": text} | {f"e/{name}": each for name, each in files.items()}), "e"
     ).digest
 
@@ -79,7 +79,7 @@ def test_the_digest_ignores_what_does_not_reach_the_image():
     ],
 )
 def test_the_digest_covers_every_way_to_read_the_context(line):
-    link = trees.Entry("link", 0o777, target="x")
+    link = trees.TreeEntry("link", 0o777, target="x")
     assert digest(f"FROM a\n{line}", x="1", link=link) != digest(f"FROM a\n{line}", x="2", link=link)
 
 

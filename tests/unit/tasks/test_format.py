@@ -5,8 +5,9 @@ import os
 import pytest
 
 from rollyard.formats.task import Artifact, Collect, Healthcheck, ProcessSettings
-from rollyard.tasks import folders, templates
+from rollyard.tasks import folders
 from rollyard.tasks.errors import TaskError, Unsupported
+from rollyard.tasks.harbor import templates
 from tests.support.task_folders import MINIMAL, Link, write_files, write_task
 
 EVERYTHING = """

@@ -11,20 +11,20 @@ from rollyard.cli import options
 from rollyard.cli.options import Format
 from rollyard.cli.tasks import shared
 from rollyard.curate.build import engines, plan
-from rollyard.curate.build.plan import Problem
-from rollyard.curate.build.run import Builder, Outcome, Status, outcome
+from rollyard.curate.build.plan import TaskProblem
+from rollyard.curate.build.run import Builder, BuildResult, BuildStatus, build_result
 from rollyard.formats.codec import Message
 from rollyard.tasks import folders
 from rollyard.util.errors import RollyardError
 from rollyard.util.text import counted
 
 
-class Summary(Message, kw_only=True):
+class BuildSummary(Message, kw_only=True):
     images: dict[str, str]  # as a Benchmark's `images` takes them
-    environments: list[Outcome]
+    environments: list[BuildResult]
     prebuilt: int
-    refused: list[Problem]
-    failed: list[Problem]
+    refused: list[TaskProblem]
+    failed: list[TaskProblem]
 
 
 def command(
@@ -65,13 +65,16 @@ def command(
     if not all("=" in each for each in build_arg or []):
         raise RollyardError("--build-arg takes NAME=VALUE")
     flags = [f"--build-arg={each}" for each in build_arg or []] + [f"--platform={platform}"] * bool(platform)
-    naming = plan.Naming(push or (plan.LOADED if load else plan.UNDELIVERED), tuple(flags))
+    naming = plan.ImageNaming(push or (plan.LOADED if load else plan.UNDELIVERED), tuple(flags))
     loader = engines.split(load, "--load") if load else []
     with shared.Meter().shown() as meter:
         planned = plan.make(_counted(folder, meter), naming, everything=everything)
         groups = list(planned.groups.values())
         if dry_run or not any(group.waiting for group in groups):
-            done = [outcome(group, Status.REUSED if group.inherited else Status.PLANNED) for group in groups]
+            done = [
+                build_result(group, BuildStatus.REUSED if group.inherited else BuildStatus.PLANNED)
+                for group in groups
+            ]
         else:
             builder = Builder(
                 engines.choose(engine), flags, bool(push), loader, record, jobs, timeout, meter.say
@@ -83,8 +86,8 @@ def command(
                     f"[{len(done)}/{len(groups)}] {each.status} {each.image}"
                     + f": {each.reason}" * bool(each.reason)
                 )
-    summary = Summary(
-        images={each.digest: each.image for each in done if each.status != Status.FAILED},
+    summary = BuildSummary(
+        images={each.digest: each.image for each in done if each.status != BuildStatus.FAILED},
         environments=done,
         prebuilt=planned.prebuilt,
         refused=planned.refused,
@@ -103,7 +106,7 @@ def _counted(folder: Path, meter: shared.Meter) -> Iterator[folders.Folder]:
         yield task
 
 
-def _report(summary: Summary, output: Format) -> None:
+def _report(summary: BuildSummary, output: Format) -> None:
     for label, problems in (("skipped", summary.refused), ("failed", summary.failed)):
         for line in shared.grouped(label, ((each.name, each.reason) for each in problems)):
             options.note(line)

@@ -12,16 +12,18 @@ from rollyard.cli import launch, options
 from rollyard.cli.follow import Threshold
 from rollyard.cli.progress import Progress
 from rollyard.cli.tasks import shared
-from rollyard.cli.verdicts import describe
+from rollyard.cli.tasks.check_output import describe
 from rollyard.client import sources
 from rollyard.client.client import PARALLELISM, Client
-from rollyard.curate.check import check
-from rollyard.curate.check_runs import CHECK_LABEL, Runs
-from rollyard.curate.check_subjects import Subject, prepare
-from rollyard.curate.check_summary import Summary, group, summarize
-from rollyard.curate.check_verdicts import Verdict
+from rollyard.curate.check.rollouts import CHECK_LABEL, CheckRollouts
+from rollyard.curate.check.run import check
+from rollyard.curate.check.summary import CheckSummary, group, summarize
+from rollyard.curate.check.variants import CheckedTask, prepare
+from rollyard.curate.check.verdicts import TaskVerdict
 from rollyard.kube.client import Object
 from rollyard.storage.layout import join
+from rollyard.tasks import datasets
+from rollyard.tasks.datasets import selection
 from rollyard.tasks.folders import Folder
 
 
@@ -72,16 +74,16 @@ def command(
         )
         for name in (isolation or "").strip(",").split(",")
     }
-    chosen = sources.find_folders(tasks, launch.selection(include, exclude, None))[:limit]
+    chosen = sources.find_folders(tasks, launch.selection(include, exclude, None))
     source = os.pathsep.join(sorted(str(Path(path).resolve()) for path in tasks))
 
-    async def run() -> Summary:
+    async def run() -> CheckSummary:
         with Progress(brief=True).shown() as progress:
-            subjects = _read(chosen, shared.variables(env, host_env), progress)
+            subjects = _read(chosen, limit, shared.variables(env, host_env), progress)
             for key in by or []:
                 group(subjects, key)
             async with Client(namespace, context) as client:
-                runs = Runs(client, source, parallelism or PARALLELISM, fresh, progress.update)
+                runs = CheckRollouts(client, source, parallelism or PARALLELISM, fresh, progress.update)
                 return await _check(runs, subjects, settings, by or [], keep and keep.rstrip("/"), progress)
 
     summary = options.run(run())
@@ -91,7 +93,7 @@ def command(
         console = options.console()
         for part in describe(summary):
             console.print(part, soft_wrap=isinstance(part, Text))
-    passed = summary.overall.verdicts.get(Verdict.PASSED, 0)
+    passed = summary.overall.verdicts.get(TaskVerdict.PASSED, 0)
     if keep and not passed:
         options.note(f"No task passed, so {keep} was left as it was.")
     if min_passed and passed < min_passed.of(summary.overall.total):
@@ -99,10 +101,13 @@ def command(
         raise typer.Exit(options.Exit.TOO_FEW)
 
 
-def _read(chosen: list[Folder], variables: dict[str, str], progress: Progress) -> list[Subject]:
+def _read(
+    chosen: list[Folder], limit: int | None, variables: dict[str, str], progress: Progress
+) -> list[CheckedTask]:
     count, subjects = progress.counter("Reading", len(chosen)), []
-    for folder in chosen:
-        subjects.append(prepare(folder, variables))
+    read = (prepare(folder, variables) for folder in chosen)
+    for task in selection.up_to_limit(read, limit, lambda task: task.can_run):
+        subjects.append(task)
         count()
     warnings = (
         (each.name, line) for each in subjects for run in each.variants[:1] for line in run.task.warnings
@@ -113,13 +118,13 @@ def _read(chosen: list[Folder], variables: dict[str, str], progress: Progress) -
 
 
 async def _check(
-    runs: Runs,
-    subjects: list[Subject],
+    runs: CheckRollouts,
+    subjects: list[CheckedTask],
     settings: dict[str, Object],
     by: list[str],
     keep: str | None,
     progress: Progress,
-) -> Summary:
+) -> CheckSummary:
     client = runs.client
     if keep:  # a bad URI should not come to light only after every pod has run
         await client.connection.store_for(keep).exists(join(keep, "index.json"))
@@ -136,10 +141,10 @@ async def _check(
     summary = summarize(subjects, trials, by)
     summary.rollouts_started, summary.rollouts_reused = runs.started, runs.reused
     first = next(iter(trials.values()))
-    variants = [first[row.name].variant for row in summary.tasks if row.verdict == Verdict.PASSED]
+    variants = [first[row.name].variant for row in summary.tasks if row.verdict == TaskVerdict.PASSED]
     if keep and variants:
-        passed = sources.TaskSet([variant.task for variant in variants if variant])
+        passed = [variant.task for variant in variants if variant]
         store, count = client.connection.store_for(keep), progress.counter("Pushing", len(variants))
-        await sources.publish(store, keep, passed, client.patience, count)
+        await datasets.push(store, keep, passed, retry_for=client.patience.seconds, on_task=lambda _: count())
         summary.kept = keep
     return summary

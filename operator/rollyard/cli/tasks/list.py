@@ -10,7 +10,7 @@ from rollyard.cli import options
 from rollyard.cli.options import Format
 from rollyard.cli.tasks import shared
 from rollyard.tasks import folders, listing
-from rollyard.tasks.listing import Listed, Status
+from rollyard.tasks.listing import ListedTask, Readiness
 from rollyard.util.text import counted
 
 
@@ -25,21 +25,21 @@ def command(
 ) -> None:
     """List the tasks in a folder, and what keeps any from running. It needs no cluster."""
     variables = shared.variables(env, host_env)
-    tasks: list[Listed] = []
+    tasks: list[ListedTask] = []
     with shared.Meter().shown() as meter:
         for each in folders.find(folder):
             tasks.append(listing.describe(each, variables))
             meter.show(f"read {counted(len(tasks), 'task')}")
     counts = Counter(task.status for task in tasks)
     if output == Format.JSON:
-        options.print_json({"tasks": tasks, "counts": {status.value: counts[status] for status in Status}})
+        options.print_json({"tasks": tasks, "counts": {status.value: counts[status] for status in Readiness}})
     else:
         _print(tasks, counts, folder)
-    if strict and counts[Status.READY] < len(tasks):
+    if strict and counts[Readiness.READY] < len(tasks):
         raise typer.Exit(options.Exit.ERROR)
 
 
-def _print(tasks: list[Listed], counts: Counter[Status], folder: Path) -> None:
+def _print(tasks: list[ListedTask], counts: Counter[Readiness], folder: Path) -> None:
     width = min(80, max(len("NAME"), *(len(task.name) for task in tasks)))
     print(f"{'NAME':{width}}  {'STATUS':11}  SOLUTION  IMAGE OR REASON")
     for task in tasks:
@@ -48,7 +48,7 @@ def _print(tasks: list[Listed], counts: Counter[Status], folder: Path) -> None:
         print(options.plain(f"{task.name:{width}}  {task.status:11}  {solution:8}  {detail}"), flush=True)
     for line in shared.grouped("warning", ((task.name, each) for task in tasks for each in task.warnings)):
         options.note(line)
-    if lacking := [task.name for task in tasks if task.status == Status.NEEDS_IMAGE]:
+    if lacking := [task.name for task in tasks if task.status == Readiness.NEEDS_IMAGE]:
         options.note(shared.lacking_images(lacking, folder))
-    parts = ", ".join(f"{counts[status]:,} {status}" for status in Status if counts[status])
+    parts = ", ".join(f"{counts[status]:,} {status}" for status in Readiness if counts[status])
     options.note(f"{counted(len(tasks), 'task')}: {parts}")

@@ -8,22 +8,26 @@ import typer
 from rollyard.cli import options
 from rollyard.cli.options import Exit, Format
 from rollyard.cli.tasks import shared
-from rollyard.curate.patch.census import NearMatch
-from rollyard.curate.patch.run import Options, Outcome, Patch, Status
+from rollyard.curate.patch.image_counts import NearMatch
+from rollyard.curate.patch.run import Patcher, PatchOptions, PatchResult, PatchStatus
 from rollyard.formats.codec import Message
 from rollyard.util.text import counted
 
 _ADVICE = 5
-_LABELS = {Status.PATCHED: "partly patched", Status.LEFT_ALONE: "left alone", Status.FAILED: "failed"}
+_LABELS = {
+    PatchStatus.PATCHED: "partly patched",
+    PatchStatus.LEFT_ALONE: "left alone",
+    PatchStatus.FAILED: "failed",
+}
 
 
-class Summary(Message, kw_only=True):
+class PatchSummary(Message, kw_only=True):
     counts: dict[str, int]
     written: int
     workdirs: int
     images_before: int
     images_after: int
-    tasks: list[Outcome]  # only those with a reason, so that it stays small
+    tasks: list[PatchResult]  # only those with a reason, so that it stays small
     nearest: list[NearMatch]
 
 
@@ -49,7 +53,7 @@ def command(
     limit = max_unpacked_mb and max_unpacked_mb << 20
     noted = []
     with shared.Meter().shown() as meter:
-        patch = Patch(Options(out, preamble, dry_run, overwrite, limit), meter.show)
+        patch = Patcher(PatchOptions(out, preamble, dry_run, overwrite, limit), meter.show)
         for done, outcome in enumerate(patch.run(sources), 1):
             meter.show(f"{counted(done, 'task')} so far, {counted(len(patch.after), 'image')}")
             if outcome.reason and output == Format.JSON:
@@ -57,8 +61,8 @@ def command(
             elif outcome.reason:
                 meter.say(f"{_LABELS[outcome.status]}: {outcome.name}: {outcome.reason}")
     too_many = max_images is not None and len(patch.after) > max_images
-    summary = Summary(
-        counts={status.value: patch.counts[status] for status in Status},
+    summary = PatchSummary(
+        counts={status.value: patch.counts[status] for status in PatchStatus},
         written=patch.written,
         workdirs=patch.workdirs,
         images_before=len(patch.before),
@@ -73,13 +77,13 @@ def command(
     if too_many:
         _advise(summary, max_images)
         raise typer.Exit(Exit.TOO_FEW)
-    if patch.counts[Status.FAILED]:
+    if patch.counts[PatchStatus.FAILED]:
         raise typer.Exit(Exit.ERROR)
 
 
-def _lines(summary: Summary, out: Path, dry_run: bool) -> list[str]:
+def _lines(summary: PatchSummary, out: Path, dry_run: bool) -> list[str]:
     total = sum(summary.counts.values())
-    there = total - summary.counts[Status.FAILED] - summary.written
+    there = total - summary.counts[PatchStatus.FAILED] - summary.written
     parts = ", ".join(f"{number:,} {status}" for status, number in summary.counts.items() if number)
     workdirs = f"; {summary.workdirs:,} given a working directory" if summary.workdirs else ""
     return [
@@ -91,7 +95,7 @@ def _lines(summary: Summary, out: Path, dry_run: bool) -> list[str]:
     ]
 
 
-def _advise(summary: Summary, limit: int | None) -> None:
+def _advise(summary: PatchSummary, limit: int | None) -> None:
     options.note(f"{summary.images_after:,} images remain and --max-images is {limit}. These differ least:")
     for match in summary.nearest:
         first, second = (counted(tasks, "task") for tasks in (match.first_tasks, match.second_tasks))

@@ -15,21 +15,22 @@ from rollyard.cli.tasks import shared
 from rollyard.formats.codec import Message
 from rollyard.storage.layout import is_under
 from rollyard.storage.store import Store
-from rollyard.tasks import datasets, folders, index, listing
-from rollyard.tasks.listing import Listed, Status
+from rollyard.tasks import datasets, folders, listing
+from rollyard.tasks.datasets import index
+from rollyard.tasks.listing import ListedTask, Readiness
 from rollyard.util.errors import RollyardError
 from rollyard.util.text import counted, listed
 
 
-class Summary(Message, kw_only=True):
+class PushSummary(Message, kw_only=True):
     uri: str
-    tasks: list[Listed] = []
+    tasks: list[ListedTask] = []
     uploaded: int = 0
     removed: list[str] = []
 
 
 @dataclass(frozen=True)
-class Destination:
+class PushDestination:
     uri: str | None
     store_options: dict[str, str] | None  # not None: there is no cluster to ask
     namespace: str | None
@@ -87,12 +88,12 @@ def command(
     if not all("=" in each for each in store_option or []):
         raise RollyardError("--store-option takes KEY=VALUE, such as endpoint=http://127.0.0.1:8333")
     store_options = dict(each.split("=", 1) for each in store_option or [])
-    destination = Destination(to, store_options if direct or store_options else None, namespace, context)
+    destination = PushDestination(to, store_options if direct or store_options else None, namespace, context)
     found, variables = list(folders.find(folder)), shared.variables(env, host_env)
 
-    async def push(meter: shared.Meter) -> Summary:
+    async def push(meter: shared.Meter) -> PushSummary:
         async with destination.open(folder) as (store, uri):
-            summary = Summary(uri=uri.rstrip("/"))
+            summary = PushSummary(uri=uri.rstrip("/"))
 
             def on_task(done: datasets.Pushed) -> None:
                 summary.tasks.append(listing.listed(done.row, done.warnings))
@@ -112,11 +113,11 @@ def command(
     _report(summary, folder, output)
     if all(task.reason for task in summary.tasks):
         raise RollyardError(f"no task of {folder} can run")
-    if strict and any(task.status != Status.READY for task in summary.tasks):
+    if strict and any(task.status != Readiness.READY for task in summary.tasks):
         raise typer.Exit(options.Exit.ERROR)
 
 
-def _report(summary: Summary, folder: Path, output: Format) -> None:
+def _report(summary: PushSummary, folder: Path, output: Format) -> None:
     tasks = summary.tasks
     warnings = shared.grouped("warning", ((task.name, each) for task in tasks for each in task.warnings))
     refused = [(task.name, task.reason) for task in tasks if task.reason]
@@ -126,7 +127,7 @@ def _report(summary: Summary, folder: Path, output: Format) -> None:
         options.note(
             f"no longer in the dataset (--merge keeps such tasks): {listed(summary.removed, shared.NAMED)}"
         )
-    if lacking := [task.name for task in tasks if task.status == Status.NEEDS_IMAGE]:
+    if lacking := [task.name for task in tasks if task.status == Readiness.NEEDS_IMAGE]:
         options.note(shared.lacking_images(lacking, folder))
     if output == Format.JSON:
         options.print_json(summary)

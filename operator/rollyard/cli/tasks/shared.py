@@ -12,7 +12,7 @@ from rich.live import Live
 from rich.text import Text
 
 from rollyard.cli import options
-from rollyard.tasks import templates
+from rollyard.tasks.harbor import templates
 from rollyard.util.text import counted, listed
 
 NAMED = 10

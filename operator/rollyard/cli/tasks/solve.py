@@ -10,8 +10,8 @@ import typer
 
 from rollyard.cli import options
 from rollyard.cli.tasks import shared
-from rollyard.curate.solve import Job, SolveSummary, TaskReport, solve
-from rollyard.curate.solve_model import ModelSettings
+from rollyard.curate.solve.model import SolverSettings
+from rollyard.curate.solve.run import SolveOptions, SolveResult, SolveSummary, solve
 from rollyard.tasks import folders
 from rollyard.util.durations import parse_duration
 from rollyard.util.errors import RollyardError
@@ -36,15 +36,15 @@ def command(
     ] = None,
     max_completion_tokens: Annotated[
         int, typer.Option(min=1, help="Reasoning counts against it.")
-    ] = ModelSettings.max_completion_tokens,
+    ] = SolverSettings.max_completion_tokens,
     temperature: Annotated[float | None, typer.Option(min=0, max=100, help="Not sent unless given.")] = None,
     extra_body: Annotated[str, typer.Option(metavar="JSON", help="Merged into each request.")] = "{}",
     concurrency: Annotated[
         int, typer.Option(min=1, max=1024, help="Requests at once.")
-    ] = ModelSettings.concurrency,
+    ] = SolverSettings.concurrency,
     retries: Annotated[
         int, typer.Option(min=0, help="Further tries of one request.")
-    ] = ModelSettings.retries,
+    ] = SolverSettings.retries,
     timeout: Annotated[str, typer.Option(metavar="DURATION", help="For one try.")] = "30m",
     output: options.Output = options.Format.TEXT,
 ) -> None:
@@ -53,7 +53,7 @@ def command(
         raise typer.BadParameter("give either --out DIR, to leave the source untouched, or --in-place")
     if api_key_env and api_key_env not in os.environ:
         raise RollyardError("the variable that --api-key-env names is not set: give its name, not the key")
-    settings = ModelSettings(
+    settings = SolverSettings(
         name=model,
         base_url=base_url,
         api_key=os.environ.get(api_key_env or "OPENAI_API_KEY", "").strip(),
@@ -67,7 +67,7 @@ def command(
     tasks, meter = list(folders.find(source)), shared.Meter()
     states: Counter[str] = Counter()
 
-    def on_done(report: TaskReport) -> None:
+    def on_done(report: SolveResult) -> None:
         states[report.state] += 1
         for error in dict.fromkeys(report.errors):
             meter.say(
@@ -77,7 +77,9 @@ def command(
 
     options.note(f"asking {model} to solve {counted(len(tasks), 'task')}")
     with meter.shown():
-        summary = options.run(solve(Job(source, out, candidates, overwrite), tasks, settings, on_done))
+        summary = options.run(
+            solve(SolveOptions(source, out, candidates, overwrite), tasks, settings, on_done)
+        )
     if output is options.Format.JSON:
         options.print_json(summary)
     else:

@@ -8,7 +8,6 @@ from rollyard.api.base import explain
 from rollyard.api.benchmark import MAX_SLOTS, BenchmarkSpec
 from rollyard.api.settings import PinnedSettings, Tenant
 from rollyard.controller.benchmark.imports import Import
-from rollyard.controller.benchmark.selection import select_tasks
 from rollyard.controller.benchmark.unplanned import PlanError, Waiting
 from rollyard.controller.runtime.context import Context
 from rollyard.controller.runtime.policy import check_dataset
@@ -17,6 +16,7 @@ from rollyard.formats.benchmark import PLAN, BenchmarkPlan, GitOrigin, PlannedAg
 from rollyard.kube.client import AGENT_SPECS, Object
 from rollyard.storage import layout
 from rollyard.tasks import datasets
+from rollyard.tasks.datasets.selection import NothingToRun, select_tasks
 from rollyard.tasks.errors import TaskError
 from rollyard.util.errors import RollyardError
 from rollyard.util.timestamps import timestamp
@@ -38,9 +38,11 @@ async def write_plan(context: Context, item: Object, spec: BenchmarkSpec, folder
         dataset = _allowed(spec.dataset.uri if spec.dataset else "", context.tenants[namespace])
     try:
         index = await datasets.read_index(context.stores[namespace], dataset)
+        tasks, broken = select_tasks(index, spec.select, spec.images or {})
+    except NothingToRun as error:
+        raise PlanError(error.reason, str(error)) from error
     except (TaskError, codec.FormatError) as error:
         raise PlanError("DatasetUnreadable", str(error)) from error
-    tasks, broken = select_tasks(index, spec.select, spec.images or {})
     options = spec.template and spec.template.spec
     given, settings = options.dump() if options else {}, context.settings
     plan = BenchmarkPlan(

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from rollyard.tasks.notes import Inherited
+from rollyard.tasks.images import Inherited
 from rollyard.util.errors import RollyardError
 
 KINDS = ("docker", "podman", "buildah")
@@ -22,7 +22,7 @@ class BuildError(RollyardError):
 
 
 @dataclass(frozen=True)
-class Engine:
+class BuildEngine:
     kind: str
     command: tuple[str, ...]
 
@@ -76,20 +76,20 @@ class Engine:
                 sink.add(path, path.name)
 
 
-def choose(given: str | None) -> Engine:
+def choose(given: str | None) -> BuildEngine:
     """`given` may carry the engine's own options, as in `sudo buildah --root /data`."""
     if given:
         command = split(given, "--engine")
         kind = next((name for word in command if (name := Path(word).name) in KINDS), None)
         if kind is None:
             raise RollyardError(f"--engine {given}: it must be docker, podman or buildah")
-        return Engine(kind, tuple(command))
+        return BuildEngine(kind, tuple(command))
     for kind in filter(shutil.which, KINDS):
         try:
             run([kind, "info"], 60)  # a docker client may have no daemon
         except BuildError:
             continue
-        return Engine(kind, (kind,))
+        return BuildEngine(kind, (kind,))
     raise RollyardError(
         "none of docker, podman and buildah works here: install or start one, or pass --engine"
     )

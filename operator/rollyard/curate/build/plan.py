@@ -6,11 +6,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from rollyard.formats.codec import Message
-from rollyard.tasks import environments, features, folders, notes, recipes
+from rollyard.tasks import folders
 from rollyard.tasks import tree as trees
-from rollyard.tasks.environments import Definition
+from rollyard.tasks.dockerfile import build_context
 from rollyard.tasks.errors import TaskError, Unsupported
 from rollyard.tasks.folders import Folder
+from rollyard.tasks.harbor import environments, features
+from rollyard.tasks.harbor.environments import Definition
+from rollyard.tasks.images import Inherited, read_images
 from rollyard.tasks.task import read_config
 from rollyard.util.errors import RollyardError
 from rollyard.util.text import printable
@@ -20,13 +23,13 @@ UNDELIVERED = "localhost/rollyard-unpublished"
 _REPOSITORY = re.compile(r"([A-Za-z0-9.-]+(:\d+)?/)?[a-z0-9][a-z0-9._-]*(/[a-z0-9][a-z0-9._-]*)*")
 
 
-class Problem(Message, kw_only=True):
+class TaskProblem(Message, kw_only=True):
     name: str
     reason: str
 
 
 @dataclass(frozen=True)
-class Naming:
+class ImageNaming:
     """The name says what was built and where it went, so docker_image is the record to resume from."""
 
     repository: str
@@ -36,70 +39,70 @@ class Naming:
         if len(self.repository) > 255 or not _REPOSITORY.fullmatch(self.repository):
             raise RollyardError(f"{self.repository!r} is not a repository: write REGISTRY/NAME, with no tag")
 
-    def image(self, recipe: recipes.Recipe) -> str:
+    def image(self, build: build_context.BuildContext) -> str:
         variant = hashlib.sha256(repr(self.flags).encode()).hexdigest()[:8]
-        return f"{self.repository}:{recipe.tag}" + (f"-{variant}" if self.flags else "")
+        return f"{self.repository}:{build.tag}" + (f"-{variant}" if self.flags else "")
 
 
 @dataclass(frozen=True, slots=True)
-class Use:
+class ImageUse:
     task: Folder
     table: str
     folder: str
 
 
 @dataclass
-class Group:
+class ImageGroup:
     digest: str
     image: str
     seconds: float = 0
     tasks: int = 0
-    waiting: list[Use] = field(default_factory=list)
-    inherited: notes.Inherited | None = None  # known once any task records the image: it needs no build
+    waiting: list[ImageUse] = field(default_factory=list)
+    inherited: Inherited | None = None  # known once any task records the image: it needs no build
 
 
 @dataclass
-class Plan:
-    groups: dict[str, Group] = field(default_factory=dict)
+class BuildPlan:
+    groups: dict[str, ImageGroup] = field(default_factory=dict)
     prebuilt: int = 0  # environments whose image somebody else made
-    refused: list[Problem] = field(default_factory=list)
-    failed: list[Problem] = field(default_factory=list)
+    refused: list[TaskProblem] = field(default_factory=list)
+    failed: list[TaskProblem] = field(default_factory=list)
 
 
-def make(tasks: Iterable[Folder], naming: Naming, *, everything: bool) -> Plan:
-    plan = Plan()
+def make(tasks: Iterable[Folder], naming: ImageNaming, *, everything: bool) -> BuildPlan:
+    plan = BuildPlan()
     for task in tasks:
         try:
             with folders.file_errors():
                 _add(plan, task, naming, everything)
         except TaskError as error:
-            problem = Problem(name=printable(task.name), reason=printable(str(error)))
+            problem = TaskProblem(name=printable(task.name), reason=printable(str(error)))
             (plan.refused if isinstance(error, Unsupported) else plan.failed).append(problem)
     return plan
 
 
-def _add(plan: Plan, task: Folder, naming: Naming, everything: bool) -> None:
+def _add(plan: BuildPlan, task: Folder, naming: ImageNaming, everything: bool) -> None:
     folders.check_name(task.name)
     files = trees.scan(task.path)
     config, _ = read_config(files)
     if needs := features.unsupported(config, files):
         raise Unsupported(needs)
     for definition in environments.definitions(config, files):
-        if not definition.recipe and not definition.named:
+        if not definition.build and not definition.named:
             raise TaskError("has neither environment/Dockerfile nor a docker_image")
-        if not definition.recipe or (_is_foreign(definition) and not everything):
+        if not definition.build or (_is_foreign(definition) and not everything):
             plan.prebuilt += 1
             continue
-        digest = definition.recipe.digest
-        group = plan.groups.setdefault(digest, Group(digest, naming.image(definition.recipe)))
+        digest = definition.build.digest
+        group = plan.groups.setdefault(digest, ImageGroup(digest, naming.image(definition.build)))
         settings = (definition.folder == "tests" and config.verifier.environment) or config.environment
         group.seconds = max(group.seconds, settings.build_timeout_sec)
         group.tasks += 1
         if definition.named == group.image and not everything:
-            group.inherited = notes.images(files).get(group.image) or definition.recipe.declared
+            group.inherited = read_images(files).get(group.image) or definition.build.declared
         else:
-            group.waiting.append(Use(task, definition.table, definition.folder))
+            group.waiting.append(ImageUse(task, definition.table, definition.folder))
 
 
 def _is_foreign(definition: Definition) -> bool:
-    return definition.named is not None and not recipes.is_built(definition.named)
+    return definition.named is not None and not build_context.is_built(definition.named)

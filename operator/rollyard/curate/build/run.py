@@ -8,36 +8,37 @@ from enum import StrEnum
 from pathlib import Path
 
 from rollyard.curate.build import engines, record
-from rollyard.curate.build.engines import BuildError, Engine
-from rollyard.curate.build.plan import Group, Problem
+from rollyard.curate.build.engines import BuildEngine, BuildError
+from rollyard.curate.build.plan import ImageGroup, TaskProblem
 from rollyard.formats.codec import Message
-from rollyard.tasks import contents, folders, recipes, text
+from rollyard.tasks import contents, folders, text
 from rollyard.tasks import tree as trees
+from rollyard.tasks.dockerfile import build_context
 from rollyard.tasks.errors import TaskError
 from rollyard.util.text import printable
 
 _LOAD_BATCH = 16  # bounds the archive on disk, and the work that a kill loses
 
 
-class Status(StrEnum):
+class BuildStatus(StrEnum):
     BUILT = "Built"
     REUSED = "Reused"
     PLANNED = "Planned"
     FAILED = "Failed"
 
 
-class Outcome(Message, kw_only=True):
+class BuildResult(Message, kw_only=True):
     digest: str
     image: str
-    status: Status
+    status: BuildStatus
     tasks: int
     reason: str | None = None
-    unrecorded: list[Problem] = []
+    unrecorded: list[TaskProblem] = []
 
 
 @dataclass(frozen=True)
 class Builder:
-    engine: Engine
+    engine: BuildEngine
     flags: Sequence[str] = ()
     push: bool = False
     load: Sequence[str] = ()  # a command that takes an archive's path
@@ -46,40 +47,42 @@ class Builder:
     seconds: float | None = None
     tick: Callable[[str], None] = lambda _: None
 
-    def run(self, groups: Sequence[Group]) -> Iterator[Outcome]:
-        yield from (self._finish(group, Status.REUSED) for group in groups if group.inherited)
+    def run(self, groups: Sequence[ImageGroup]) -> Iterator[BuildResult]:
+        yield from (self._finish(group, BuildStatus.REUSED) for group in groups if group.inherited)
         needed = [group for group in groups if not group.inherited]
-        built: list[Group] = []
+        built: list[ImageGroup] = []
         pool = ThreadPoolExecutor(self.jobs)
         try:
             for group, error in zip(needed, pool.map(self._build, needed), strict=True):
                 if error:
-                    yield outcome(group, Status.FAILED, error)
+                    yield build_result(group, BuildStatus.FAILED, error)
                 else:
                     built.append(group)
                 if built and (not self.load or len(built) == _LOAD_BATCH or group is needed[-1]):
                     error = self._load(built) if self.load else None
                     for each in built:
                         yield (
-                            outcome(each, Status.FAILED, error) if error else self._finish(each, Status.BUILT)
+                            build_result(each, BuildStatus.FAILED, error)
+                            if error
+                            else self._finish(each, BuildStatus.BUILT)
                         )
                     built = []
         finally:
             pool.shutdown(cancel_futures=True)
 
-    def _build(self, group: Group) -> str | None:
+    def _build(self, group: ImageGroup) -> str | None:
         """From a copy of just what the digest covers, so that every engine sees the same context."""
         first = group.waiting[0]
         self.tick(f"building {group.image} for {first.task.name}")
         try:
             with folders.file_errors(), tempfile.TemporaryDirectory(prefix="rollyard-") as scratch:
-                recipe = recipes.read(trees.scan(first.task.path), first.folder)
-                if recipe is None or recipe.digest != group.digest:
+                build = build_context.read(trees.scan(first.task.path), first.folder)
+                if build is None or build.digest != group.digest:
                     raise TaskError("it changed while the build was running: run the build again")
-                contents.refuse_pointers(recipe.used)
-                dockerfile, context = Path(scratch, recipes.FILE), Path(scratch, "context")
-                dockerfile.write_bytes(text.plain(recipe.source, recipes.FILE).encode())
-                trees.write(recipe.empty_folders() | recipe.used, context)
+                contents.refuse_pointers(build.used)
+                dockerfile, context = Path(scratch, build_context.FILE), Path(scratch, "context")
+                dockerfile.write_bytes(text.plain(build.source, build_context.FILE).encode())
+                trees.write(build.empty_folders() | build.used, context)
                 seconds = min(self.seconds or group.seconds, 1e6)
                 self.engine.build(dockerfile, context, group.image, self.flags, seconds)
             group.inherited = self.engine.inspect(group.image)
@@ -89,7 +92,7 @@ class Builder:
             return f"{first.task.name}: {error}"
         return None
 
-    def _load(self, groups: list[Group]) -> str | None:
+    def _load(self, groups: list[ImageGroup]) -> str | None:
         self.tick(f"loading {len(groups)} of the images")
         try:
             with folders.file_errors(), tempfile.TemporaryDirectory(prefix="rollyard-") as scratch:
@@ -100,16 +103,18 @@ class Builder:
             return f"it was built and could not be loaded: {error}"
         return None
 
-    def _finish(self, group: Group, status: Status) -> Outcome:
-        done = outcome(group, status)
+    def _finish(self, group: ImageGroup, status: BuildStatus) -> BuildResult:
+        done = build_result(group, status)
         for use in group.waiting if self.record else []:
             try:
                 with folders.file_errors():
                     record.image(use, group)
             except TaskError as error:
-                done.unrecorded.append(Problem(name=use.task.name, reason=printable(str(error))))
+                done.unrecorded.append(TaskProblem(name=use.task.name, reason=printable(str(error))))
         return done
 
 
-def outcome(group: Group, status: Status, reason: str | None = None) -> Outcome:
-    return Outcome(digest=group.digest, image=group.image, status=status, tasks=group.tasks, reason=reason)
+def build_result(group: ImageGroup, status: BuildStatus, reason: str | None = None) -> BuildResult:
+    return BuildResult(
+        digest=group.digest, image=group.image, status=status, tasks=group.tasks, reason=reason
+    )

@@ -5,13 +5,15 @@ import stat
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from rollyard.tasks import archives, bundles, notes, patterns
+from rollyard.tasks import archives, bundles
 from rollyard.tasks import tree as trees
-from rollyard.tasks.dockerfile import Instruction
-from rollyard.tasks.environments import MOUNTED, is_root, is_within
+from rollyard.tasks.dockerfile import patterns
+from rollyard.tasks.dockerfile.build_context import BuildContext
+from rollyard.tasks.dockerfile.parser import Instruction
 from rollyard.tasks.errors import TaskError
-from rollyard.tasks.recipes import Recipe
-from rollyard.tasks.tree import Entry, Tree
+from rollyard.tasks.harbor.environments import MOUNTED, is_root, is_within
+from rollyard.tasks.placements import SETUP_FILES, is_octal
+from rollyard.tasks.tree import Tree, TreeEntry
 
 # The container runtime mounts or reads these before the runner starts.
 _RUNTIME = (
@@ -26,7 +28,7 @@ _RUNTIME = (
 )
 
 
-class Stays(Exception):
+class CannotMove(Exception):
     """Why a COPY must stay."""
 
 
@@ -48,13 +50,13 @@ class Move:
         return [self.destination, *inside]
 
 
-def movable(recipe: Recipe) -> tuple[list[Move], str | None]:
+def movable(build: BuildContext) -> tuple[list[Move], str | None]:
     """The last COPY lines, in order, and why the one before them stays.
 
     Placed files arrive after everything that remains, so the search runs backwards and ends at the first
     line that touches the file system and cannot move.
     """
-    stage = recipe.dockerfile.last_stage()
+    stage = build.dockerfile.last_stage()
     moves: list[Move] = []
     reason = None
     for index in reversed(range(len(stage))):
@@ -68,9 +70,9 @@ def movable(recipe: Recipe) -> tuple[list[Move], str | None]:
                 reason = _because(earlier, f"{later} may {verb} its files")
             break
         try:
-            move = _move(recipe, instruction)
+            move = _move(build, instruction)
             _check_destination(move, stage[index + 1 :])
-        except (Stays, TaskError) as why:
+        except (CannotMove, TaskError) as why:
             reason = _because(instruction, str(why))
             break
         moves.insert(0, move)
@@ -86,46 +88,46 @@ def _takes_from_context(instruction: Instruction) -> bool:
     return instruction.keyword in ("COPY", "ADD") and not inline
 
 
-def _move(recipe: Recipe, instruction: Instruction) -> Move:
+def _move(build: BuildContext, instruction: Instruction) -> Move:
     state = instruction.before
     flags = {name: state.expand(value) for name, value in instruction.flags}
     arguments = [each for each in instruction.arguments() if each]
     if instruction.keyword == "ADD":
-        raise Stays("ADD may download or unpack; write COPY if it does neither")
+        raise CannotMove("ADD may download or unpack; write COPY if it does neither")
     if unknown := sorted(set(flags) - {"chown", "chmod"}):
-        raise Stays(f"--{unknown[0]} is not reproduced")
-    if dict(recipe.dockerfile.directives).get("escape", "\\") != "\\":
-        raise Stays("the Dockerfile changes the escape character")
+        raise CannotMove(f"--{unknown[0]} is not reproduced")
+    if dict(build.dockerfile.directives).get("escape", "\\") != "\\":
+        raise CannotMove("the Dockerfile changes the escape character")
     if len(arguments) < len(instruction.arguments()) or not all(flags.values()):
-        raise Stays("it uses a variable or quoting whose value the Dockerfile does not show")
+        raise CannotMove("it uses a variable or quoting whose value the Dockerfile does not show")
     if len(arguments) < 2:
-        raise Stays("it needs a source and a destination")
-    if (chmod := flags.get("chmod")) and not notes.is_octal(chmod):
-        raise Stays("only an octal --chmod is reproduced")
+        raise CannotMove("it needs a source and a destination")
+    if (chmod := flags.get("chmod")) and not is_octal(chmod):
+        raise CannotMove("only an octal --chmod is reproduced")
     *patterns_given, given = arguments
     destination = state.absolute(given)
     if destination is None:
-        raise Stays("its destination is relative, and only the base image knows the working directory")
+        raise CannotMove("its destination is relative, and only the base image knows the working directory")
     into_folder = posixpath.basename(given) in ("", ".")
-    sources = [path for source in patterns_given for path in _sources(recipe, source)]
+    sources = [path for source in patterns_given for path in _sources(build, source)]
     if max(len(sources), len(patterns_given)) > 1 and not into_folder:
-        raise Stays("it has several sources, so its destination must end with /")
-    data = _merge(recipe.context, sources)
-    is_file = len(sources) == 1 and recipe.context.get(sources[0], trees.FOLDER).kind == "file"
+        raise CannotMove("it has several sources, so its destination must end with /")
+    data = _merge(build.files, sources)
+    is_file = len(sources) == 1 and build.files.get(sources[0], trees.FOLDER).kind == "file"
     if (into_folder or not is_file) and destination != "/":
         destination += "/"
     single = posixpath.basename(sources[0]) if is_file else None
     return Move(instruction, sources, destination, data, single, flags.get("chown"), chmod)
 
 
-def _sources(recipe: Recipe, source: str) -> list[str]:
-    found = recipe.matches(source)
+def _sources(build: BuildContext, source: str) -> list[str]:
+    found = build.matches(source)
     if found is None:
-        raise Stays(f"{source} is, or lies behind, a symbolic link")
+        raise CannotMove(f"{source} is, or lies behind, a symbolic link")
     if ".." in source.split("/") or "**" in source:
-        raise Stays(f"builders differ on what {source} means")
+        raise CannotMove(f"builders differ on what {source} means")
     if not found and (patterns.is_wild(source) or not source.endswith("/")):
-        raise Stays(f"nothing in environment/ matches {source}")
+        raise CannotMove(f"nothing in environment/ matches {source}")
     return found  # a missing `files/` was empty: Git and many archivers drop empty folders
 
 
@@ -142,25 +144,25 @@ def _merge(context: Tree, sources: list[str]) -> Tree:
             if path in data and (
                 data[path].kind != each.kind or (each.kind == "folder" and data[path] != each)
             ):
-                raise Stays(f"two of its sources disagree on what {path} is")
+                raise CannotMove(f"two of its sources disagree on what {path} is")
             data[path] = each
     return data
 
 
-def _check_entry(path: str, entry: Entry) -> None:
-    archives.safe_path(f"{notes.SETUP_FILES}/copy-000/{path}")
+def _check_entry(path: str, entry: TreeEntry) -> None:
+    archives.safe_path(f"{SETUP_FILES}/copy-000/{path}")
     if entry.kind == "special":
-        raise Stays(f"{path} is not a regular file")
+        raise CannotMove(f"{path} is not a regular file")
     if entry.kind == "link" and not archives.link_stays_inside(path, entry.target):
-        raise Stays(f"{path} is a link that leads out of the copied files")
+        raise CannotMove(f"{path} is a link that leads out of the copied files")
     if entry.mode != bundles.safe_mode(entry.kind, entry.mode):
-        raise Stays(f"a bundle cannot keep the mode of {path}, {stat.filemode(entry.mode)[1:]}")
+        raise CannotMove(f"a bundle cannot keep the mode of {path}, {stat.filemode(entry.mode)[1:]}")
 
 
 def _check_destination(move: Move, later: Sequence[Instruction]) -> None:
     for path in move.written():
         if reserved := next((each for each in (*MOUNTED, *_RUNTIME) if is_within(path, each)), None):
-            raise Stays(f"the pod itself provides {reserved}")
+            raise CannotMove(f"the pod itself provides {reserved}")
     # A later WORKDIR stays behind and would make, with its own owner and mode, a folder that COPY made.
     before = move.instruction.before
     for instruction in (each for each in later if each.keyword in ("WORKDIR", "VOLUME")):
@@ -172,7 +174,7 @@ def _check_destination(move: Move, later: Sequence[Instruction]) -> None:
         has_links = any(not folder or is_within(folder, link) for link in links)
         if move.chown or move.chmod or has_links or not is_root(state.user) or (move.single and not folder):
             where = f"the {instruction.keyword} on line {instruction.lines.start + 1}"
-            raise Stays(f"{where} would make its folder first, and differently")
+            raise CannotMove(f"{where} would make its folder first, and differently")
 
 
 def _share(folder: str, move: Move) -> bool:

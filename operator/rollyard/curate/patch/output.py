@@ -8,15 +8,16 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from rollyard.tasks import config as configs
-from rollyard.tasks import notes
 from rollyard.tasks import tree as trees
 from rollyard.tasks.errors import TaskError
+from rollyard.tasks.harbor import config as configs
+from rollyard.tasks.images import IMAGES
+from rollyard.tasks.placements import PLACEMENTS, SETUP_FILES
 from rollyard.tasks.tree import Tree
 from rollyard.util.errors import RollyardError
 
 _SCRATCH = ".rollyard-patch"
-_OURS = ("environment", "tests", notes.SETUP_FILES, notes.PLACEMENTS)
+_OURS = ("environment", "tests", SETUP_FILES, PLACEMENTS)
 
 
 @contextlib.contextmanager
@@ -54,9 +55,7 @@ def holds(place: Path, files: Tree) -> bool:
     """Whether `place` is this task, give or take the image and the solution that later steps add."""
     found = trees.scan(place)
     compared = {path for path in found if path.partition("/")[0] in _OURS} | files.keys()
-    compared = {
-        path for path in compared if path.partition("/")[0] not in ("solution", configs.FILE, notes.IMAGES)
-    }
+    compared = {path for path in compared if path.partition("/")[0] not in ("solution", configs.FILE, IMAGES)}
     compared |= {path for path in files if path.startswith("solution/") and path not in found}
     ours, theirs = ({path: tree[path] for path in compared if path in tree} for tree in (files, found))
     return trees.digest(ours) == trees.digest(theirs) and _same_settings(files, found)
@@ -67,7 +66,7 @@ def _same_settings(files: Tree, found: Tree) -> bool:
     return ours == theirs or _without_images(ours) == _without_images(theirs)
 
 
-def _without_images(data: bytes) -> configs.Config:
+def _without_images(data: bytes) -> configs.TaskConfig:
     config, _ = configs.parse(data)
     config.verifier.environment = config.verifier.environment or config.environment
     config.environment.docker_image = config.verifier.environment.docker_image = None

@@ -3,9 +3,10 @@
 import posixpath
 import shlex
 
-from rollyard.tasks import contents, edits, text
+from rollyard.tasks import contents, text
 from rollyard.tasks import tree as trees
-from rollyard.tasks.notes import Place
+from rollyard.tasks.harbor import edits
+from rollyard.tasks.placements import Place
 from rollyard.tasks.tree import Tree
 
 _OPENING = "Before you start, put this task's files in place:"

@@ -9,7 +9,7 @@ from enum import StrEnum
 from pathlib import Path
 
 from rollyard.curate.patch import output, tarballs
-from rollyard.curate.patch.census import Census
+from rollyard.curate.patch.image_counts import ImageCounts
 from rollyard.curate.patch.rewrite import rewrite
 from rollyard.formats.codec import Message
 from rollyard.tasks import folders
@@ -21,23 +21,23 @@ from rollyard.util.text import printable
 _SUFFIX = re.compile(r"\.(tar(\.(gz|bz2|xz))?|tgz|tbz2?|txz)$", re.IGNORECASE)
 
 
-class Status(StrEnum):
+class PatchStatus(StrEnum):
     PATCHED = "Patched"
     UNCHANGED = "Unchanged"  # it has no data in its image
     LEFT_ALONE = "LeftAlone"  # it has, and none can move safely
     FAILED = "Failed"
 
 
-class Outcome(Message, kw_only=True):
+class PatchResult(Message, kw_only=True):
     name: str
-    status: Status
+    status: PatchStatus
     reason: str | None = None
     workdir: str | None = None
     written: bool = False
 
 
 @dataclass(frozen=True)
-class Options:
+class PatchOptions:
     out: Path
     preamble: bool = False
     dry_run: bool = False
@@ -46,16 +46,16 @@ class Options:
 
 
 @dataclass
-class Patch:
-    options: Options
+class Patcher:
+    options: PatchOptions
     tick: Callable[[str], None] = lambda _: None  # told what is going on while a tarball is unpacked
-    counts: Counter[Status] = field(default_factory=Counter)
+    counts: Counter[PatchStatus] = field(default_factory=Counter)
     written: int = 0
     workdirs: int = 0
-    before: Census = field(default_factory=Census)
-    after: Census = field(default_factory=Census)
+    before: ImageCounts = field(default_factory=ImageCounts)
+    after: ImageCounts = field(default_factory=ImageCounts)
 
-    def run(self, sources: Sequence[Path]) -> Iterator[Outcome]:
+    def run(self, sources: Sequence[Path]) -> Iterator[PatchResult]:
         _check_sources(sources, self.options.out)
         with output.scratch(self.options.out, dry_run=self.options.dry_run) as work:
             for source, prefix in zip(sources, prefixes(sources), strict=True):
@@ -65,7 +65,7 @@ class Patch:
                     self.workdirs += outcome.workdir is not None
                     yield outcome
 
-    def _source(self, source: Path, prefix: str, work: Path) -> Iterator[Outcome]:
+    def _source(self, source: Path, prefix: str, work: Path) -> Iterator[PatchResult]:
         root = source if source.is_dir() else work / "shard"
         refused: dict[str, str] = {}
         found = False
@@ -93,7 +93,7 @@ class Patch:
         finally:
             output.remove(work / "shard")
 
-    def _task(self, name: str, path: Path, work: Path) -> Outcome:
+    def _task(self, name: str, path: Path, work: Path) -> PatchResult:
         place = self.options.out / name
         try:
             folders.check_name(name)
@@ -109,10 +109,10 @@ class Patch:
             self.after.add(name, done.after, describe=True)
         except (TaskError, OSError) as error:
             return _failed(name, _explain(error))
-        status = Status.PATCHED if done.files is not original else Status.UNCHANGED
-        return Outcome(
+        status = PatchStatus.PATCHED if done.files is not original else PatchStatus.UNCHANGED
+        return PatchResult(
             name=name,
-            status=Status.LEFT_ALONE if done.reason and not done.moved else status,
+            status=PatchStatus.LEFT_ALONE if done.reason and not done.moved else status,
             reason=done.reason and printable(done.reason),
             workdir=done.workdir,
             written=not is_there and not self.options.dry_run,
@@ -156,5 +156,5 @@ def _explain(error: TaskError | OSError) -> str:
     return f"{error.filename}: {error.strerror}" if error.filename else str(error)
 
 
-def _failed(name: str, reason: str) -> Outcome:
-    return Outcome(name=printable(name), status=Status.FAILED, reason=printable(reason))
+def _failed(name: str, reason: str) -> PatchResult:
+    return PatchResult(name=printable(name), status=PatchStatus.FAILED, reason=printable(reason))

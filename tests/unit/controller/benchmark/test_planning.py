@@ -5,7 +5,7 @@ import pytest
 from rollyard.controller.benchmark.importer import REQUEST_VARIABLE, Answer, Request
 from rollyard.formats import codec
 from rollyard.kube.client import AGENT_SPECS, PODS
-from rollyard.tasks.index import Broken
+from rollyard.tasks.datasets.index import Broken
 from tests.unit.controller.benchmark.world import entry, task_of
 
 NAMES = ["a/1", "a/2", "b/1", "b/[2]"]

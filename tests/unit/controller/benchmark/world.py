@@ -19,7 +19,7 @@ from rollyard.formats.result import Provenance, Result
 from rollyard.kube.client import BENCHMARKS, PODS, ROLLOUTS, KubeError
 from rollyard.storage import layout
 from rollyard.storage.store import Store, StoreError
-from rollyard.tasks import index
+from rollyard.tasks.datasets import index
 from rollyard.util.timestamps import timestamp
 
 DATASET = "s3://bucket/datasets/d"
@@ -27,7 +27,7 @@ DATASET = "s3://bucket/datasets/d"
 
 def entry(name, **fields):
     digest = f"sha256:{hashlib.sha256(name.encode()).hexdigest()}"
-    return index.Entry(**{"name": name, "digest": digest, "image": "task"} | fields)
+    return index.IndexedTask(**{"name": name, "digest": digest, "image": "task"} | fields)
 
 
 class MemoryStore(Store):

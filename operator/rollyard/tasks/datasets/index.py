@@ -22,7 +22,7 @@ from rollyard.util.text import printable
 _PAGE_SIZE = 512
 
 
-class Entry(Message, kw_only=True):
+class IndexedTask(Message, kw_only=True):
     name: str
     digest: str
     image: str | None = None
@@ -48,7 +48,7 @@ class Index(Message, kw_only=True):
     """Both lists are sorted by name."""
 
     format_version: int = 1
-    tasks: list[Entry] = []
+    tasks: list[IndexedTask] = []
     broken: list[Broken] = []
 
 
@@ -57,9 +57,9 @@ class Head(Message, kw_only=True):
     pages: list[str]
 
 
-def entry_of(manifest: TaskManifest) -> Entry:
+def entry_of(manifest: TaskManifest) -> IndexedTask:
     grading = manifest.verifier_environment
-    return Entry(
+    return IndexedTask(
         name=manifest.name,
         digest=manifest.digest,
         image=manifest.environment.image,
@@ -77,15 +77,15 @@ def broken_of(name: str, error: TaskError) -> Broken:
     return Broken(name=printable(name), reason=printable(str(error)[:2000]), unsupported=features)
 
 
-def index_of(rows: Iterable[Entry | Broken]) -> Index:
+def index_of(rows: Iterable[IndexedTask | Broken]) -> Index:
     ordered = sorted(rows, key=lambda row: row.name)
     return Index(
-        tasks=[row for row in ordered if isinstance(row, Entry)],
+        tasks=[row for row in ordered if isinstance(row, IndexedTask)],
         broken=[row for row in ordered if isinstance(row, Broken)],
     )
 
 
-def rows_of(index: Index) -> list[Entry | Broken]:
+def rows_of(index: Index) -> list[IndexedTask | Broken]:
     return [*index.tasks, *index.broken]
 
 
@@ -113,7 +113,9 @@ async def names(store: Store, dataset_uri: str) -> set[str]:
 
 async def write(store: Store, dataset_uri: str, index: Index) -> None:
     rows = rows_of(index)
-    groups: list[list[Entry | Broken]] = [[] for _ in range(1 << (len(rows) // _PAGE_SIZE).bit_length())]
+    groups: list[list[IndexedTask | Broken]] = [
+        [] for _ in range(1 << (len(rows) // _PAGE_SIZE).bit_length())
+    ]
     for row in rows:
         groups[_page_of(row.name, len(groups))].append(row)
     stored = {uri async for uri in store.list(join(dataset_uri, "index"))}

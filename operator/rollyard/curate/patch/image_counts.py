@@ -4,7 +4,7 @@ import itertools
 from dataclasses import dataclass, field
 
 from rollyard.formats.codec import Message
-from rollyard.tasks.environments import Definition
+from rollyard.tasks.harbor.environments import Definition
 
 _COMPARED = 200  # every pair is compared, and memory must stay flat
 _MAX_LINES = 300
@@ -29,7 +29,7 @@ class _Example:
 
 
 @dataclass
-class Census:
+class ImageCounts:
     _seen: set[int] = field(default_factory=set)
     _examples: dict[int, _Example] = field(default_factory=dict)
 
@@ -39,7 +39,7 @@ class Census:
     def add(self, task: str, definitions: list[Definition], *, describe: bool) -> None:
         """A Dockerfile counts by what it would build, whatever name task.toml gives to the result."""
         for each in definitions:
-            if identity := (each.recipe.digest if each.recipe else each.named):
+            if identity := (each.build.digest if each.build else each.named):
                 self._seen.add(key := hash(identity))
                 if describe and key not in self._examples and len(self._examples) < _COMPARED:
                     self._examples[key] = _Example(task, _lines(each))
@@ -53,16 +53,16 @@ class Census:
 
 
 def _lines(definition: Definition) -> list[str]:
-    if not definition.recipe:
+    if not definition.build:
         return [f"docker_image = {definition.named}"]
-    used = itertools.islice(sorted(definition.recipe.used.items()), _MAX_LINES)
+    used = itertools.islice(sorted(definition.build.used.items()), _MAX_LINES)
     files = [
         f"file {path} ({entry.mode:o}, {entry.checksum()[:12]})"
         for path, entry in used
         if entry.kind != "folder"
     ]
     return [
-        " ".join(line.split())[:1000] for line in definition.recipe.dockerfile.canonical()[:_MAX_LINES]
+        " ".join(line.split())[:1000] for line in definition.build.dockerfile.canonical()[:_MAX_LINES]
     ] + files
 
 

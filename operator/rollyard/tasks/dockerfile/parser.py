@@ -9,7 +9,8 @@ from dataclasses import dataclass, field, replace
 
 from dockerfile_parse import DockerfileParser
 
-from rollyard.tasks import text, words
+from rollyard.tasks import text
+from rollyard.tasks.dockerfile.expand import MAX_LENGTH, expand_word, split_words
 from rollyard.tasks.errors import TaskError
 
 MAX_BYTES = 1 << 20
@@ -32,7 +33,7 @@ _ROOTED = re.compile(
 
 
 @dataclass(frozen=True)
-class State:
+class ImageState:
     """None stands for what the base image decides."""
 
     workdir: str | None = None
@@ -44,13 +45,13 @@ class State:
     args: dict[str, str | None] = field(default_factory=dict)
 
     def expand(self, word: str) -> str | None:
-        return words.expand(word, ChainMap(self.env, self.args)) if set(word) & set("$'\"\\") else word
+        return expand_word(word, ChainMap(self.env, self.args)) if set(word) & set("$'\"\\") else word
 
     def absolute(self, path: str | None) -> str | None:
         if path is None or not (path.startswith("/") or self.workdir):
             return None
         joined = "/" + posixpath.normpath(posixpath.join(self.workdir or "/", path)).lstrip("/")
-        return joined if len(joined) <= words.MAX_LENGTH else None
+        return joined if len(joined) <= MAX_LENGTH else None
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ class Instruction:
     value: str  # after the flags, with continued lines joined
     heredocs: str
     lines: range  # from 0
-    before: State
+    before: ImageState
 
     def __str__(self) -> str:
         return " ".join([self.keyword, *(f"--{name}={value}" for name, value in self.flags), self.value])
@@ -74,7 +75,7 @@ class Instruction:
 class Dockerfile:
     instructions: tuple[Instruction, ...]
     directives: tuple[tuple[str, str], ...]
-    final: State
+    final: ImageState
 
     def last_stage(self) -> tuple[Instruction, ...]:
         start = max(index for index, each in enumerate(self.instructions) if each.keyword == "FROM")
@@ -97,8 +98,8 @@ def parse(data: bytes, name: str) -> Dockerfile:
     if len(parsed) > MAX_INSTRUCTIONS:
         raise TaskError(f"{name} has more than {MAX_INSTRUCTIONS:,} instructions, the limit")
     instructions: list[Instruction] = []
-    state, outer, stage = State(), None, ""
-    stages: dict[str, State] = {}
+    state, outer, stage = ImageState(), None, ""
+    stages: dict[str, ImageState] = {}
     for each in parsed:
         if each["instruction"] not in _KEYWORDS:
             raise TaskError(
@@ -121,9 +122,9 @@ def parse(data: bytes, name: str) -> Dockerfile:
             stages[stage] = state
             base, *rest = value.split()
             base, stage = outer.expand(base) or "?", rest[-1].lower() if rest else ""
-            state = stages.get(base.lower()) or State(workdir="/" if _ROOTED.fullmatch(base) else None)
+            state = stages.get(base.lower()) or ImageState(workdir="/" if _ROOTED.fullmatch(base) else None)
         else:
-            state = _apply(state, instruction, outer or State())
+            state = _apply(state, instruction, outer or ImageState())
         if len(state.env) + len(state.args) > MAX_VARIABLES:
             raise TaskError(f"{name} sets more than {MAX_VARIABLES} variables, the limit")
     if outer is None:
@@ -174,12 +175,12 @@ def _markers(line: str) -> list[tuple[bool, str]]:
     if "<<" not in line or line.split()[0].upper() not in ("RUN", "COPY", "ADD", "ONBUILD"):
         return []
     matches = (
-        _HEREDOC.fullmatch(word) for word in words.split(re.sub(r"<<(-?)\s+(?=['\"A-Za-z])", r"<<\1", line))
+        _HEREDOC.fullmatch(word) for word in split_words(re.sub(r"<<(-?)\s+(?=['\"A-Za-z])", r"<<\1", line))
     )
     return [(bool(match[1]), match[3]) for match in matches if match]
 
 
-def _apply(state: State, instruction: Instruction, outer: State) -> State:
+def _apply(state: ImageState, instruction: Instruction, outer: ImageState) -> ImageState:
     value = instruction.value
     match instruction.keyword:
         case "WORKDIR":
@@ -198,11 +199,11 @@ def _apply(state: State, instruction: Instruction, outer: State) -> State:
             key, *rest = value.split(maxsplit=1)
             return replace(state, env={**state.env, key: state.expand("".join(rest))})
         case "ENV":
-            pairs = [word.partition("=") for word in words.split(value)]
+            pairs = [word.partition("=") for word in split_words(value)]
             return replace(state, env={**state.env, **{key: state.expand(each) for key, _, each in pairs}})
         case "ARG":
             known = {**outer.args, **state.args}
-            pairs = [word.partition("=") for word in words.split(value)]
+            pairs = [word.partition("=") for word in split_words(value)]
             args = {key: state.expand(each) if given else known.get(key) for key, given, each in pairs}
             return replace(state, args={**state.args, **args})
     return state

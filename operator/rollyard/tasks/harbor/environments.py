@@ -5,11 +5,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from rollyard.formats.task import Environment, Healthcheck, Placement
-from rollyard.tasks import config as configs
-from rollyard.tasks import features, notes, recipes, templates
 from rollyard.tasks import tree as trees
+from rollyard.tasks.dockerfile import build_context
+from rollyard.tasks.dockerfile.build_context import BuildContext
 from rollyard.tasks.errors import TaskError
-from rollyard.tasks.recipes import Recipe
+from rollyard.tasks.harbor import config as configs
+from rollyard.tasks.harbor import features, templates
+from rollyard.tasks.images import Inherited, read_images
+from rollyard.tasks.placements import Place, read_placements
 from rollyard.tasks.tree import Tree
 
 EMPTY = "empty"  # a folder of the bundle, the source of a placement that only makes a folder
@@ -25,53 +28,53 @@ class Definition:
     table: str  # of task.toml
     folder: str
     named: str | None
-    recipe: Recipe | None
+    build: BuildContext | None
 
     @property
     def image(self) -> str | None:
-        return None if self.named and self.recipe and self.recipe.outdates(self.named) else self.named
+        return None if self.named and self.build and self.build.outdates(self.named) else self.named
 
 
-def definitions(config: configs.Config, task: Tree) -> list[Definition]:
+def definitions(config: configs.TaskConfig, task: Tree) -> list[Definition]:
     """The agent's, and then the verifier's if it has an image of its own, which carries the tests."""
     image = config.environment.docker_image or None
-    found = [Definition("environment", "environment", image, recipes.read(task, "environment"))]
+    found = [Definition("environment", "environment", image, build_context.read(task, "environment"))]
     if config.verifier.separate:
         own = config.verifier.environment
-        image, recipe = (own.docker_image or None) if own else None, recipes.read(task, "tests")
-        if image or recipe:
-            found.append(Definition("verifier.environment", "tests", image, recipe))
+        image, build = (own.docker_image or None) if own else None, build_context.read(task, "tests")
+        if image or build:
+            found.append(Definition("verifier.environment", "tests", image, build))
     return found
 
 
 def describe(
-    config: configs.Config,
-    settings: configs.Environment,
+    config: configs.TaskConfig,
+    settings: configs.EnvironmentTable,
     definition: Definition,
     task: Tree,
     variables: Mapping[str, str],
     warnings: list[str],
 ) -> Environment:
-    recipe, image = definition.recipe, definition.image
-    if not (recipe or image):
+    build, image = definition.build, definition.image
+    if not (build or image):
         raise TaskError("has no environment: add environment/Dockerfile, or docker_image under [environment]")
     warnings += _warnings(definition)
-    if recipe and _OTHER_COMPOSE in recipe.context and _OTHER_COMPOSE not in recipe.used:
+    if build and _OTHER_COMPOSE in build.files and _OTHER_COMPOSE not in build.used:
         warnings.append(f"{definition.folder}/{_OTHER_COMPOSE} is ignored: none of its services is started")
-    built = notes.images(task).get(image or "") or (recipe.declared if recipe else notes.Inherited())
+    built = read_images(task).get(image or "") or (build.declared if build else Inherited())
     if settings.workdir and not posixpath.isabs(settings.workdir):
         raise TaskError(f"task.toml: workdir must be an absolute path, and is {settings.workdir!r}")
     is_main = definition.folder == "environment"
-    uploads = is_main and not recipe and trees.below(task, trees.follow(task, "environment"))
+    uploads = is_main and not build and trees.below(task, trees.follow(task, "environment"))
     return Environment(
         image=image,
-        digest=recipe.digest if recipe else None,
+        digest=build.digest if build else None,
         workdir=settings.workdir or None,
         user=built.user,
         entrypoint=[*built.entrypoint, *_KEEP_ALIVE] if any(built.entrypoint) else [],
         env=templates.resolve(settings.env, variables, warnings),
         healthcheck=_healthcheck(settings.healthcheck) if settings.healthcheck else None,
-        placements=[_placement(place) for place in notes.placements(task)] if is_main else [],
+        placements=[_placement(place) for place in read_placements(task)] if is_main else [],
         upload="environment" if uploads else None,
         cpus=settings.cpus or None,
         memory_mb=settings.memory_mb or None,
@@ -96,8 +99,8 @@ def _warnings(definition: Definition) -> list[str]:
         found.append(
             f"{definition.folder}/ has changed since its image was built: run `rollyard tasks build`"
         )
-    if definition.recipe and definition.folder == "environment":
-        for each in definition.recipe.dockerfile.last_stage():
+    if definition.build and definition.folder == "environment":
+        for each in definition.build.dockerfile.last_stage():
             if each.keyword in ("COPY", "ADD") and each.value:
                 destination = each.before.absolute(each.arguments()[-1]) or ""
                 hidden = [mount for mount in MOUNTED if is_within(destination, mount)]
@@ -107,7 +110,7 @@ def _warnings(definition: Definition) -> list[str]:
     return found
 
 
-def _healthcheck(check: configs.Healthcheck) -> Healthcheck:
+def _healthcheck(check: configs.HealthcheckTable) -> Healthcheck:
     return Healthcheck(
         command=check.command,
         interval_seconds=check.interval_sec,
@@ -118,7 +121,7 @@ def _healthcheck(check: configs.Healthcheck) -> Healthcheck:
     )
 
 
-def _placement(place: notes.Place) -> Placement:
+def _placement(place: Place) -> Placement:
     chmod = int(place.chmod, 8) if place.chmod else None
     return Placement(
         source=place.source or EMPTY, destination=place.destination, chown=place.chown, chmod=chmod

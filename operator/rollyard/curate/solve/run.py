@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from rollyard.curate import solve_files as files
 from rollyard.curate.candidates import SOLUTION, candidate, candidates
-from rollyard.curate.solve_model import Model, ModelSettings, Unusable, open_model
-from rollyard.curate.solve_script import NoScript, extract, find_bash
+from rollyard.curate.solve import files
+from rollyard.curate.solve.model import ServerUnusable, SolverModel, SolverSettings, open_model
+from rollyard.curate.solve.script import NoScript, extract, find_bash
 from rollyard.formats.codec import Message
 from rollyard.tasks import folders
 from rollyard.tasks.errors import TaskError
@@ -21,14 +21,14 @@ from rollyard.util.text import printable
 
 
 @dataclass(frozen=True)
-class Job:
+class SolveOptions:
     source: Path
     out: Path | None  # None writes into the source
     candidates: int = 1
     overwrite: bool = False
 
 
-class TaskReport(Message, kw_only=True):
+class SolveResult(Message, kw_only=True):
     name: str
     state: Literal["written", "kept", "failed"]
     scripts: int = 0  # written by this run
@@ -44,11 +44,14 @@ class SolveSummary(Message, kw_only=True):
     input_tokens: int = 0
     output_tokens: int = 0
     stopped: str | None = None  # why the remaining tasks were not tried
-    tasks: list[TaskReport] = []
+    tasks: list[SolveResult] = []
 
 
 async def solve(
-    job: Job, tasks: Sequence[folders.Folder], settings: ModelSettings, on_done: Callable[[TaskReport], None]
+    job: SolveOptions,
+    tasks: Sequence[folders.Folder],
+    settings: SolverSettings,
+    on_done: Callable[[SolveResult], None],
 ) -> SolveSummary:
     if job.out:
         files.check_apart(job.source, job.out)
@@ -65,7 +68,7 @@ async def solve(
             async with asyncio.TaskGroup() as workers:
                 for _ in range(settings.concurrency):
                     workers.create_task(work(solver, queue))
-        except* Unusable as errors:
+        except* ServerUnusable as errors:
             summary.stopped = str(_first(errors))
     summary.tasks.sort(key=lambda report: report.name)
     states: list[str] = [report.state for report in summary.tasks]
@@ -81,12 +84,12 @@ def _first(error: BaseException) -> BaseException:
 
 
 class _Solver:
-    def __init__(self, job: Job, model: Model, model_name: str) -> None:
+    def __init__(self, job: SolveOptions, model: SolverModel, model_name: str) -> None:
         self._job, self._model, self._bash = job, model, find_bash()
         self.replaced = files.Replaced(job.out or job.source, model_name)
 
-    async def solve(self, folder: folders.Folder) -> TaskReport:
-        report = TaskReport(name=printable(folder.name), state="failed")
+    async def solve(self, folder: folders.Folder) -> SolveResult:
+        report = SolveResult(name=printable(folder.name), state="failed")
         try:
             with folders.file_errors():
                 await self._solve(folder, report)
@@ -94,7 +97,7 @@ class _Solver:
             report.errors.append(str(error))
         return report
 
-    async def _solve(self, folder: folders.Folder, report: TaskReport) -> None:
+    async def _solve(self, folder: folders.Folder, report: SolveResult) -> None:
         job, task = self._job, folder.path
         if job.out:
             task = job.out / folder.name

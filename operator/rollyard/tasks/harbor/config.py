@@ -31,7 +31,7 @@ Words = Annotated[str, Meta(pattern=r"\A[^\x00]*\Z")]
 Variables = dict[Annotated[str, Meta(pattern=r"\A[^=\x00]+\Z")], Words]
 
 
-class Network(Struct, kw_only=True):
+class NetworkTable(Struct, kw_only=True):
     network_mode: Literal["public", "no-network", "allowlist"] | None = None
     allowed_hosts: list[str] | None = None
 
@@ -40,7 +40,7 @@ class Network(Struct, kw_only=True):
             raise ValueError('allowed_hosts needs network_mode = "allowlist"')
 
 
-class Healthcheck(Struct, kw_only=True):
+class HealthcheckTable(Struct, kw_only=True):
     command: Words
     interval_sec: Seconds = 5
     timeout_sec: Seconds = 30
@@ -49,7 +49,7 @@ class Healthcheck(Struct, kw_only=True):
     retries: Count = 3
 
 
-class Environment(Network, kw_only=True):
+class EnvironmentTable(NetworkTable, kw_only=True):
     build_timeout_sec: Timeout = 600
     docker_image: Annotated[str, Meta(pattern=r"\A(?!-)[!-~]*\Z", max_length=512)] | None = None
     os: str = "linux"
@@ -62,7 +62,7 @@ class Environment(Network, kw_only=True):
     mcp_servers: list[dict[str, Any]] = []
     env: Variables = {}
     skills_dir: str | None = None
-    healthcheck: Healthcheck | None = None
+    healthcheck: HealthcheckTable | None = None
     workdir: Words | None = None
     allow_internet: bool | None = None
     memory: Any = None
@@ -79,23 +79,23 @@ class Environment(Network, kw_only=True):
         self.storage_mb = _legacy_size("storage", self.storage, self.storage_mb)
 
 
-class Agent(Network, kw_only=True):
+class AgentTable(NetworkTable, kw_only=True):
     timeout_sec: Timeout | None = None
     user: Words | Count | None = None
 
 
-class Collect(Struct, kw_only=True):
+class CollectTable(Struct, kw_only=True):
     command: Words
     service: str = "main"
     timeout_sec: Seconds = 60
     user: Words | Count | None = None
 
 
-class Verifier(Agent, kw_only=True):
+class VerifierTable(AgentTable, kw_only=True):
     env: Variables = {}
     environment_mode: Literal["shared", "separate"] | None = None
-    environment: Environment | None = None
-    collect: list[Collect] = []
+    environment: EnvironmentTable | None = None
+    collect: list[CollectTable] = []
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -107,18 +107,18 @@ class Verifier(Agent, kw_only=True):
         return self.environment is not None or self.environment_mode == "separate"
 
 
-class Solution(Struct, kw_only=True):
+class SolutionTable(Struct, kw_only=True):
     env: Variables = {}
 
 
-class Artifact(Struct, kw_only=True):
+class ArtifactTable(Struct, kw_only=True):
     source: Words
     destination: Words | None = None
     exclude: list[str] = []
     service: str | None = None
 
 
-class Package(Struct, kw_only=True):
+class PackageTable(Struct, kw_only=True):
     name: str
     version: str | None = None
     description: str = ""
@@ -126,32 +126,32 @@ class Package(Struct, kw_only=True):
     keywords: list[str] = []
 
 
-class Config(Struct, kw_only=True):
+class TaskConfig(Struct, kw_only=True):
     schema_version: Any = None
     version: Any = None
-    task: Package | None = None
+    task: PackageTable | None = None
     source: str | None = None
     metadata: dict[str, Any] = {}
-    agent: Agent = field(default_factory=Agent)
-    verifier: Verifier = field(default_factory=Verifier)
-    environment: Environment = field(default_factory=Environment)
-    solution: Solution = field(default_factory=Solution)
-    artifacts: list[Words | Artifact] = []
+    agent: AgentTable = field(default_factory=AgentTable)
+    verifier: VerifierTable = field(default_factory=VerifierTable)
+    environment: EnvironmentTable = field(default_factory=EnvironmentTable)
+    solution: SolutionTable = field(default_factory=SolutionTable)
+    artifacts: list[Words | ArtifactTable] = []
     steps: list[dict[str, Any]] = []
     multi_step_reward_strategy: Literal["mean", "final"] | None = None
 
-    def declared_artifacts(self) -> list[Artifact]:
-        return [Artifact(source=each) if isinstance(each, str) else each for each in self.artifacts]
+    def declared_artifacts(self) -> list[ArtifactTable]:
+        return [ArtifactTable(source=each) if isinstance(each, str) else each for each in self.artifacts]
 
 
-def parse(data: bytes) -> tuple[Config, list[str]]:
+def parse(data: bytes) -> tuple[TaskConfig, list[str]]:
     """The settings, and a warning for each key that has no effect."""
     source = text.plain(data, FILE)
     try:
         if _DEEP_KEY.search(source):
             raise RecursionError
         table = tomllib.loads(source)
-        config = msgspec.convert(table, Config, strict=False)
+        config = msgspec.convert(table, TaskConfig, strict=False)
         config.metadata = _as_json(config.metadata, 0)
     except RecursionError as error:
         raise TaskError(f"{FILE} is nested more than {_MAX_NESTING} deep, the limit") from error
@@ -184,7 +184,7 @@ def _legacy_size(key: str, legacy: object, megabytes: int | None) -> int | None:
     return size
 
 
-def _check_artifact(artifact: Artifact) -> None:
+def _check_artifact(artifact: ArtifactTable) -> None:
     if not artifact.source or ".." in artifact.source.split("/"):
         raise TaskError(f"{FILE}: the artifact source {artifact.source!r} must be a path without '..'")
     if destination := artifact.destination:
@@ -227,6 +227,6 @@ def _ignored(raw: Any, parsed: Any, prefix: str) -> Iterator[str]:
 def _nearest(key: str, prefix: str, known: tuple[str, ...]) -> str:
     """A key that is spelled right is more likely in the wrong table."""
     for table in ("environment", "agent", "verifier"):
-        if key in typing.get_type_hints(Config)[table].__struct_fields__:
+        if key in typing.get_type_hints(TaskConfig)[table].__struct_fields__:
             return f"{table}.{key}"
     return prefix + difflib.get_close_matches(key[:100].lower(), known, n=1, cutoff=0)[0]

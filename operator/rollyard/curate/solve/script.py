@@ -29,7 +29,7 @@ class NoScript(RollyardError):
     """This request gave nothing usable. Another may."""
 
 
-class _Block(NamedTuple):
+class _CodeBlock(NamedTuple):
     text: str
     error: str | None
 
@@ -62,7 +62,7 @@ def extract(reply: str, bash: str) -> str:
     return script if whole else f"#!/bin/bash\n{script}"
 
 
-def _blocks(lines: list[str], bash: str) -> Iterator[_Block]:
+def _blocks(lines: list[str], bash: str) -> Iterator[_CodeBlock]:
     """A script may write Markdown, so its block ends at the first fence before which it parses."""
     fences = [(number, match) for number, line in enumerate(lines) if (match := _FENCE.fullmatch(line))]
     if len(fences) > _MAX_FENCES:
@@ -89,13 +89,13 @@ def _blocks(lines: list[str], bash: str) -> Iterator[_Block]:
             yield failures[0]
 
 
-def _parsed(text: str, bash: str) -> _Block:
+def _parsed(text: str, bash: str) -> _CodeBlock:
     script = text.strip() + "\n"
     if "\0" in script:
-        return _Block(script, "it holds a NUL character")
+        return _CodeBlock(script, "it holds a NUL character")
     # extglob, because -n does not run the `shopt` that would turn it on.
     command = [bash, "-n", "-O", "extglob"]
     check = subprocess.run(command, input=script.encode(), capture_output=True, env={}, check=False)
     # An unclosed here-document is only a warning, so any complaint counts.
     complaint = check.stderr.decode(errors="replace").partition("\n")[0].removeprefix(f"{bash}: ")
-    return _Block(script, complaint[:300] or ("bash cannot parse it" if check.returncode else None))
+    return _CodeBlock(script, complaint[:300] or ("bash cannot parse it" if check.returncode else None))

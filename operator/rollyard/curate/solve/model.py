@@ -13,7 +13,7 @@ from typing import Any
 import httpx
 import msgspec
 
-from rollyard.curate.solve_script import SYSTEM_PROMPT, NoScript
+from rollyard.curate.solve.script import SYSTEM_PROMPT, NoScript
 from rollyard.util.errors import RollyardError
 
 MAX_REPLY_BYTES = 8 << 20
@@ -22,12 +22,12 @@ _PASSING = (408, 409, 429)  # and every 5xx
 _REFUSALS = (401, 403, 404)
 
 
-class Unusable(RollyardError):
+class ServerUnusable(RollyardError):
     """The server would fail every task alike, so the run stops."""
 
 
 @dataclass(frozen=True)
-class ModelSettings:
+class SolverSettings:
     name: str
     base_url: str
     api_key: str = field(default="", repr=False)
@@ -39,28 +39,28 @@ class ModelSettings:
     timeout_seconds: float = 1800
 
 
-class _Part(msgspec.Struct):
+class _ReplyPart(msgspec.Struct):
     text: str = ""
 
 
-class _Message(msgspec.Struct):
-    content: str | list[_Part] | None = None
+class _ReplyMessage(msgspec.Struct):
+    content: str | list[_ReplyPart] | None = None
     refusal: str | None = None
 
 
-class _Choice(msgspec.Struct):
-    message: _Message
+class _ReplyChoice(msgspec.Struct):
+    message: _ReplyMessage
     finish_reason: str | None = None
 
 
-class _Usage(msgspec.Struct):
+class _ReplyUsage(msgspec.Struct):
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
 
 
 class _Completion(msgspec.Struct):
-    choices: list[_Choice]
-    usage: _Usage | None = None
+    choices: list[_ReplyChoice]
+    usage: _ReplyUsage | None = None
 
 
 def retry_after(headers: Mapping[str, str], now: float) -> float | None:
@@ -74,8 +74,8 @@ def retry_after(headers: Mapping[str, str], now: float) -> float | None:
     return None
 
 
-class Model:
-    def __init__(self, settings: ModelSettings, client: httpx.AsyncClient, url: httpx.URL) -> None:
+class SolverModel:
+    def __init__(self, settings: SolverSettings, client: httpx.AsyncClient, url: httpx.URL) -> None:
         self.input_tokens = self.output_tokens = 0
         self._settings, self._client, self._url = settings, client, url
         self._slots = asyncio.Semaphore(settings.concurrency)
@@ -120,18 +120,20 @@ class Model:
                 self._paused_until = max(self._paused_until, time.monotonic() + wait)
             elif tried < self._settings.retries:
                 await asyncio.sleep(min(2**tried, 60) * random.uniform(0.5, 1))
-        raise Unusable(f"{problem}; check --base-url") if unreachable else NoScript(problem)
+        raise ServerUnusable(f"{problem}; check --base-url") if unreachable else NoScript(problem)
 
     def _wait_after(self, response: httpx.Response, problem: str) -> float | None:
         """Raises if trying again will not help."""
         status = response.status_code
         if (status in _REFUSALS or response.is_redirect) and not self._has_answered:
-            raise Unusable(f"{problem}; check the key, --model and --base-url, which usually ends in /v1")
+            raise ServerUnusable(
+                f"{problem}; check the key, --model and --base-url, which usually ends in /v1"
+            )
         if status < 500 and status not in _PASSING:
             raise NoScript(problem)
         wait = retry_after(response.headers, time.time())
         if wait is not None and wait > MAX_WAIT_SECONDS:
-            raise Unusable(f"{problem}; it asks for a wait of {wait:,.0f}s, so run this again then")
+            raise ServerUnusable(f"{problem}; it asks for a wait of {wait:,.0f}s, so run this again then")
         return wait
 
     async def _post(self, body: Mapping[str, Any]) -> tuple[httpx.Response, bytes]:
@@ -172,7 +174,7 @@ class Model:
 
 
 @contextlib.asynccontextmanager
-async def open_model(settings: ModelSettings) -> AsyncIterator[Model]:
+async def open_model(settings: SolverSettings) -> AsyncIterator[SolverModel]:
     key = settings.api_key
     if not (key.isascii() and key.isprintable()):
         raise RollyardError("the API key holds a line break or a character that is not ASCII: copy it again")
@@ -182,7 +184,7 @@ async def open_model(settings: ModelSettings) -> AsyncIterator[Model]:
         timeout=httpx.Timeout(None, connect=30),
         limits=httpx.Limits(max_connections=settings.concurrency),
     ) as client:
-        yield Model(settings, client, url)
+        yield SolverModel(settings, client, url)
 
 
 def _endpoint(base_url: str) -> httpx.URL:

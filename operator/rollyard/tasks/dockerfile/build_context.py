@@ -4,10 +4,11 @@ import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from rollyard.tasks import dockerfile, patterns, text
+from rollyard.tasks import text
 from rollyard.tasks import tree as trees
-from rollyard.tasks.dockerfile import Dockerfile, Instruction
-from rollyard.tasks.notes import Inherited
+from rollyard.tasks.dockerfile import parser, patterns
+from rollyard.tasks.dockerfile.parser import Dockerfile, Instruction
+from rollyard.tasks.images import Inherited
 from rollyard.tasks.tree import Tree
 
 FILE = "Dockerfile"
@@ -17,10 +18,10 @@ _OWN_TAG = re.compile(r":env-[0-9a-f]{24}(-[0-9a-f]{8})?$")
 
 
 @dataclass(frozen=True)
-class Recipe:
+class BuildContext:
     source: bytes
     dockerfile: Dockerfile
-    context: Tree  # without what .dockerignore hides
+    files: Tree  # without what .dockerignore hides
 
     @cached_property
     def used(self) -> Tree:
@@ -29,10 +30,10 @@ class Recipe:
         for instruction in self.dockerfile.instructions:
             read = self._reads(instruction)
             if read is None or "" in read:
-                return self.context
+                return self.files
             roots.update(read)
-        inside = (path for path in self.context if not roots.isdisjoint((path, *trees.parents(path))))
-        return trees.pick(self.context, inside)
+        inside = (path for path in self.files if not roots.isdisjoint((path, *trees.parents(path))))
+        return trees.pick(self.files, inside)
 
     @cached_property
     def digest(self) -> str:
@@ -68,12 +69,12 @@ class Recipe:
         """The paths that a COPY source names, or None if a link is on the way."""
         path = patterns.clean(source)
         if patterns.is_wild(path):
-            found = patterns.glob(self.context, path)
-            passed = [each for part in trees.parents(path) for each in patterns.glob(self.context, part)]
+            found = patterns.glob(self.files, path)
+            passed = [each for part in trees.parents(path) for each in patterns.glob(self.files, part)]
         else:
-            found = [path] if path in self.context or not path else []
+            found = [path] if path in self.files or not path else []
             passed = trees.parents(path)
-        linked = any(each in self.context and self.context[each].kind == "link" for each in found + passed)
+        linked = any(each in self.files and self.files[each].kind == "link" for each in found + passed)
         return None if linked else found
 
     def _reads(self, instruction: Instruction) -> list[str] | None:
@@ -100,9 +101,9 @@ def is_built(image: str) -> bool:
     return bool(_OWN_TAG.search(image))
 
 
-def read(task: Tree, folder: str) -> Recipe | None:
+def read(task: Tree, folder: str) -> BuildContext | None:
     """From a task's environment/ or tests/. None if it has no Dockerfile."""
-    source = trees.read(task, f"{folder}/{FILE}", dockerfile.MAX_BYTES)
+    source = trees.read(task, f"{folder}/{FILE}", parser.MAX_BYTES)
     if source is None:
         return None
     context = trees.below(task, trees.follow(task, folder))
@@ -110,4 +111,4 @@ def read(task: Tree, folder: str) -> Recipe | None:
         if (rules := trees.read(task, f"{folder}/{name}", 64 << 10)) is not None:
             context = patterns.without_ignored(context, text.plain(rules, f"{folder}/{name}"))
             break
-    return Recipe(source, dockerfile.parse(source, f"{folder}/{FILE}"), context)
+    return BuildContext(source, parser.parse(source, f"{folder}/{FILE}"), context)

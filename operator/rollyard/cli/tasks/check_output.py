@@ -4,17 +4,17 @@ from collections.abc import Iterator, Mapping
 
 from rich.console import RenderableType
 
-from rollyard.curate.check_summary import Row, Summary, Tally
-from rollyard.curate.check_verdicts import Verdict
+from rollyard.curate.check.summary import CheckRow, CheckSummary, VerdictCounts
+from rollyard.curate.check.verdicts import TaskVerdict
 from rollyard.reports.terminal import new_table, plain
 from rollyard.util.text import counted, listed
 
 _ROWS_A_VERDICT = 10
 
 
-def describe(summary: Summary) -> Iterator[RenderableType]:
+def describe(summary: CheckSummary) -> Iterator[RenderableType]:
     for verdict in summary.overall.verdicts:
-        if verdict != Verdict.PASSED:
+        if verdict != TaskVerdict.PASSED:
             yield from _failures(verdict, [row for row in summary.tasks if row.verdict == verdict])
     for key, tallies in summary.by.items():
         yield _breakdown(key, tallies)
@@ -34,7 +34,7 @@ def describe(summary: Summary) -> Iterator[RenderableType]:
         yield plain(f"Kept the tasks that passed in {summary.kept}")
 
 
-def _failures(verdict: Verdict, rows: list[Row]) -> Iterator[RenderableType]:
+def _failures(verdict: TaskVerdict, rows: list[CheckRow]) -> Iterator[RenderableType]:
     yield plain(f"{verdict} ({len(rows):,})", "bold yellow")
     for row in rows[:_ROWS_A_VERDICT]:
         yield plain(f"  {row.name}").append(plain(f"  {row.detail[:300]}", "dim"))
@@ -45,20 +45,22 @@ def _failures(verdict: Verdict, rows: list[Row]) -> Iterator[RenderableType]:
     yield ""
 
 
-def _breakdown(key: str, tallies: Mapping[str, Tally]) -> RenderableType:
+def _breakdown(key: str, tallies: Mapping[str, VerdictCounts]) -> RenderableType:
     table = new_table([key], ["tasks", "passed", "rate"])
     table.add_column("others")
     for label, tally in tallies.items():
         others = [
-            f"{count:,} {verdict}" for verdict, count in tally.verdicts.items() if verdict != Verdict.PASSED
+            f"{count:,} {verdict}"
+            for verdict, count in tally.verdicts.items()
+            if verdict != TaskVerdict.PASSED
         ]
-        passed = tally.verdicts.get(Verdict.PASSED, 0)
+        passed = tally.verdicts.get(TaskVerdict.PASSED, 0)
         figures = [f"{tally.total:,}", f"{passed:,}", f"{tally.pass_rate:.0%}"]
         table.add_row(plain(label or "(none)"), *figures, ", ".join(others))
     return table
 
 
-def _disagreements(summary: Summary) -> Iterator[RenderableType]:
+def _disagreements(summary: CheckSummary) -> Iterator[RenderableType]:
     isolations, names = list(summary.tasks[0].isolations), set(summary.disagreements)
     yield plain(f"{' and '.join(isolations)} disagree on {counted(len(names), 'task')}", "bold")
     if names:
@@ -70,9 +72,9 @@ def _disagreements(summary: Summary) -> Iterator[RenderableType]:
     yield ""
 
 
-def _rates(tally: Tally) -> str:
-    passed = tally.verdicts.get(Verdict.PASSED, 0)
+def _rates(tally: VerdictCounts) -> str:
+    passed = tally.verdicts.get(TaskVerdict.PASSED, 0)
     line = f"{passed:,} of {counted(tally.total, 'task')} passed: {tally.pass_rate:.1%}"
-    if tally.pass_rate_with_solution is not None and Verdict.NO_SOLUTION in tally.verdicts:
+    if tally.pass_rate_with_solution is not None and TaskVerdict.NO_SOLUTION in tally.verdicts:
         return f"{line}, or {tally.pass_rate_with_solution:.1%} of those with a solution"
     return line

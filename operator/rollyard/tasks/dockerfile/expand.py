@@ -14,12 +14,12 @@ _WORD = re.compile(r"""(?:\\.|"(?:\\.|[^"\\])*"|'[^']*'|\S)+""")
 Variables = Mapping[str, str | None]
 
 
-def split(value: str) -> list[str]:
+def split_words(value: str) -> list[str]:
     """At whitespace outside quotes, which are kept."""
     return _WORD.findall(value)
 
 
-def expand(word: str, variables: Variables) -> str | None:
+def expand_word(word: str, variables: Variables) -> str | None:
     parts: list[str] = []
     quote, index = "", 0
     while index < len(word):

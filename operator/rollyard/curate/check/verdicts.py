@@ -10,7 +10,7 @@ from rollyard.formats.result import Result
 from rollyard.ledger.scores import PASS_REWARD
 
 
-class Verdict(StrEnum):
+class TaskVerdict(StrEnum):
     PASSED = "Passed"
     NO_SOLUTION = "NoSolution"
     SOLUTION_CRASHED = "SolutionCrashed"
@@ -22,13 +22,13 @@ class Verdict(StrEnum):
 
 @dataclass(frozen=True)
 class Finding:
-    verdict: Verdict
+    verdict: TaskVerdict
     detail: str = ""
     dependency: str | None = None
 
 
 @dataclass(frozen=True)
-class Logs:
+class OracleLogs:
     agent: str = ""
     grader: str = ""
 
@@ -55,19 +55,24 @@ _MISSING = re.compile(
 # As an instruction writes one: /app/cleaner, ./cleaner, cleaner/ or cleaner.py, but not pandas/numpy.
 _PATH = re.compile(r"(?<![\w./:-])(?:\.?/[\w./-]+|[\w/-]+(?:\.(?:py|h|pm|so)\b|/(?!\w)))")
 # Among failed candidates, the one that got furthest says the most about the task.
-_FURTHEST = (Verdict.WRONG_ANSWER, Verdict.MISSING_DEPENDENCY, Verdict.SOLUTION_CRASHED, Verdict.UNGRADED)
+_FURTHEST = (
+    TaskVerdict.WRONG_ANSWER,
+    TaskVerdict.MISSING_DEPENDENCY,
+    TaskVerdict.SOLUTION_CRASHED,
+    TaskVerdict.UNGRADED,
+)
 
 
 def passes(result: Result) -> bool:
     return result.reward is not None and result.reward >= PASS_REWARD
 
 
-def judge_failure(oracle: Result, logs: Logs, instruction: str) -> Finding:
+def judge_failure(oracle: Result, logs: OracleLogs, instruction: str) -> Finding:
     """For an oracle rollout that did not pass."""
     if not depends_on_solution(oracle):
         return _ungraded("the oracle", oracle)
     if name := missing_dependency(logs.agent, instruction):
-        return Finding(Verdict.MISSING_DEPENDENCY, f"the solution needs {name}", name)
+        return Finding(TaskVerdict.MISSING_DEPENDENCY, f"the solution needs {name}", name)
     if oracle.cause != Cause.AGENT and not missing_dependency(logs.grader, instruction):
         return _ungraded("the oracle", oracle)
     if oracle.cause == Cause.AGENT and oracle.outcome != Outcome.COMPLETED:
@@ -77,10 +82,10 @@ def judge_failure(oracle: Result, logs: Logs, instruction: str) -> Finding:
             if oracle.outcome == Outcome.AGENT_FAILED
             else oracle.outcome
         )
-        return Finding(Verdict.SOLUTION_CRASHED, ": ".join(filter(None, [how, last_line])))
+        return Finding(TaskVerdict.SOLUTION_CRASHED, ": ".join(filter(None, [how, last_line])))
     if name := missing_dependency(logs.grader, instruction):
-        return Finding(Verdict.MISSING_DEPENDENCY, f"the grader needs {name}", name)
-    return Finding(Verdict.WRONG_ANSWER, f"the solution got {oracle.reward:g}")
+        return Finding(TaskVerdict.MISSING_DEPENDENCY, f"the grader needs {name}", name)
+    return Finding(TaskVerdict.WRONG_ANSWER, f"the solution got {oracle.reward:g}")
 
 
 def judge_nop(nop: Result) -> Finding:
@@ -88,8 +93,8 @@ def judge_nop(nop: Result) -> Finding:
     if nop.reward is None:
         return _ungraded("nop", nop)
     if passes(nop):
-        return Finding(Verdict.PASSES_WITH_NOP, f"doing nothing gets {nop.reward:g}")
-    return Finding(Verdict.PASSED, f"doing nothing gets {nop.reward:g}" if nop.reward else "")
+        return Finding(TaskVerdict.PASSES_WITH_NOP, f"doing nothing gets {nop.reward:g}")
+    return Finding(TaskVerdict.PASSED, f"doing nothing gets {nop.reward:g}" if nop.reward else "")
 
 
 def furthest(findings: Sequence[Finding]) -> int:
@@ -113,4 +118,4 @@ def missing_dependency(log: str, instruction: str) -> str | None:
 
 
 def _ungraded(who: str, result: Result) -> Finding:
-    return Finding(Verdict.UNGRADED, f"{who} ended as {result.outcome}: {result.message}")
+    return Finding(TaskVerdict.UNGRADED, f"{who} ended as {result.outcome}: {result.message}")

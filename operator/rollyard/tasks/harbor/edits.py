@@ -10,8 +10,9 @@ from typing import Any
 import tomlkit
 from tomlkit.exceptions import TOMLKitError
 
-from rollyard.tasks import config, text
+from rollyard.tasks import text
 from rollyard.tasks.errors import TaskError
+from rollyard.tasks.harbor import config
 
 
 def set_key(data: bytes, table: str, key: str, value: str | None) -> bytes:

@@ -17,7 +17,7 @@ from rollyard.client.client import Client
 from rollyard.client.follower import Follower
 from rollyard.client.result import Result
 from rollyard.client.watch import has_ended
-from rollyard.curate.check_verdicts import depends_on_solution
+from rollyard.curate.check.verdicts import depends_on_solution
 from rollyard.kube.client import BENCHMARKS, Object
 from rollyard.tasks.task import Task
 
@@ -28,7 +28,7 @@ OnProgress = Callable[[str, Follower, Iterable[int]], None]
 
 
 @dataclass
-class Runs:
+class CheckRollouts:
     client: Client
     source: str  # keeps the checks of different folders apart
     parallelism: int
@@ -75,7 +75,7 @@ class Runs:
         return sorted(usable, key=lambda item: item["metadata"]["creationTimestamp"], reverse=True)
 
     async def _start(self, preset: Preset, options: Object, tasks: list[Task], scope: str) -> Batch:
-        uri = await sources.push(self.client.connection, sources.TaskSet(tasks), self.client.patience)
+        uri = await sources.push(self.client.connection, sources.TaskSet(tasks), self.client.patience.seconds)
         spec = {
             "dataset": {"uri": uri},
             "agents": [{"name": preset, "spec": {"preset": preset}}],

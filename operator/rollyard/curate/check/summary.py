@@ -4,63 +4,61 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from rollyard.curate.check import Trial
-from rollyard.curate.check_subjects import Subject
-from rollyard.curate.check_verdicts import Verdict
+from rollyard.curate.check.run import Trial
+from rollyard.curate.check.variants import CheckedTask
+from rollyard.curate.check.verdicts import TaskVerdict
 from rollyard.formats.benchmark import PlannedTask
 from rollyard.formats.codec import Message
 from rollyard.reports.metadata import group_tasks
 
 
-class Row(Message, kw_only=True):
+class CheckRow(Message, kw_only=True):
     name: str
-    verdict: Verdict  # under several isolations, the first that is not Passed
+    verdict: TaskVerdict  # under several isolations, the first that is not Passed
     detail: str
     dependency: str | None = None
     solution: str | None = None  # the file that was chosen
     oracle: str | None = None  # artifacts, for `rollyard show`
     nop: str | None = None
-    isolations: dict[str, Verdict] = {}  # only under several
+    isolations: dict[str, TaskVerdict] = {}  # only under several
     metadata: dict[str, Any] = {}
 
 
-class Tally(Message, kw_only=True):
+class VerdictCounts(Message, kw_only=True):
     total: int
     pass_rate: float
     pass_rate_with_solution: float | None  # None if no task has one
-    verdicts: dict[Verdict, int]
+    verdicts: dict[TaskVerdict, int]
 
 
-class Summary(Message, kw_only=True):
+class CheckSummary(Message, kw_only=True):
     format_version: int = 1
-    overall: Tally
-    by: dict[str, dict[str, Tally]] = {}  # by metadata key and then by value; "" is no value
+    overall: VerdictCounts
+    by: dict[str, dict[str, VerdictCounts]] = {}  # by metadata key and then by value; "" is no value
     missing_dependencies: dict[str, int] = {}  # how many tasks lack each, commonest first
     disagreements: list[str] = []
     rollouts_started: int = 0
     rollouts_reused: int = 0
     kept: str | None = None
-    tasks: list[Row]
+    tasks: list[CheckRow]
 
 
-def group(subjects: Sequence[Subject], key: str) -> dict[str, list[int]]:
+def group(tasks: Sequence[CheckedTask], key: str) -> dict[str, list[int]]:
     """Raises for a key that no task has, so call it before any pod is spent."""
-    planned = [PlannedTask(name=subject.name, digest="", metadata=subject.metadata) for subject in subjects]
+    planned = [PlannedTask(name=task.name, digest="", metadata=task.metadata) for task in tasks]
     return {label or "": members for label, members in group_tasks(planned, key).items()}
 
 
 def summarize(
-    subjects: Sequence[Subject], trials: Mapping[str, Mapping[str, Trial]], by: Sequence[str] = ()
-) -> Summary:
-    rows = [
-        _row(subject, {label: tried[subject.name] for label, tried in trials.items()}) for subject in subjects
-    ]
-    return Summary(
+    tasks: Sequence[CheckedTask], trials: Mapping[str, Mapping[str, Trial]], by: Sequence[str] = ()
+) -> CheckSummary:
+    rows = [_row(task, {label: tried[task.name] for label, tried in trials.items()}) for task in tasks]
+    return CheckSummary(
         overall=_tally(rows),
         by={
             key: {
                 label: _tally([rows[index] for index in members])
-                for label, members in group(subjects, key).items()
+                for label, members in group(tasks, key).items()
             }
             for key in by
         },
@@ -70,10 +68,10 @@ def summarize(
     )
 
 
-def _row(subject: Subject, trials: Mapping[str, Trial]) -> Row:
-    trial = min(trials.values(), key=lambda trial: trial.finding.verdict == Verdict.PASSED)
-    return Row(
-        name=subject.name,
+def _row(task: CheckedTask, trials: Mapping[str, Trial]) -> CheckRow:
+    trial = min(trials.values(), key=lambda trial: trial.finding.verdict == TaskVerdict.PASSED)
+    return CheckRow(
+        name=task.name,
         verdict=trial.finding.verdict,
         detail=trial.finding.detail,
         dependency=trial.finding.dependency,
@@ -81,16 +79,16 @@ def _row(subject: Subject, trials: Mapping[str, Trial]) -> Row:
         oracle=trial.oracle,
         nop=trial.nop,
         isolations={label: each.finding.verdict for label, each in trials.items() if len(trials) > 1},
-        metadata=subject.metadata,
+        metadata=task.metadata,
     )
 
 
-def _tally(rows: Sequence[Row]) -> Tally:
+def _tally(rows: Sequence[CheckRow]) -> VerdictCounts:
     counts = Counter(row.verdict for row in rows)
-    passed, with_solution = counts[Verdict.PASSED], len(rows) - counts[Verdict.NO_SOLUTION]
-    return Tally(
+    passed, with_solution = counts[TaskVerdict.PASSED], len(rows) - counts[TaskVerdict.NO_SOLUTION]
+    return VerdictCounts(
         total=len(rows),
         pass_rate=passed / len(rows),
         pass_rate_with_solution=passed / with_solution if with_solution else None,
-        verdicts={verdict: counts[verdict] for verdict in Verdict if counts[verdict]},
+        verdicts={verdict: counts[verdict] for verdict in TaskVerdict if counts[verdict]},
     )

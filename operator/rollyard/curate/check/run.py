@@ -9,11 +9,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from rollyard.client.result import Result
-from rollyard.curate.check_runs import Runs
-from rollyard.curate.check_subjects import Subject, Variant
-from rollyard.curate.check_verdicts import (
+from rollyard.curate.check.rollouts import CheckRollouts
+from rollyard.curate.check.variants import CheckedTask, Variant
+from rollyard.curate.check.verdicts import (
     Finding,
-    Logs,
+    OracleLogs,
     depends_on_solution,
     furthest,
     judge_failure,
@@ -39,14 +39,14 @@ class Trial:
 
 
 async def check(
-    runs: Runs, subjects: Sequence[Subject], settings: Mapping[str, Object]
+    runs: CheckRollouts, tasks: Sequence[CheckedTask], settings: Mapping[str, Object]
 ) -> dict[str, dict[str, Trial]]:
     """`settings` names each way to run the rollouts. Returns, under the same names, every task's trial.
 
     The solution is chosen under the first, so that a disagreement is never down to a different solution.
     """
-    known = {subject.name: Trial(subject.finding) for subject in subjects if subject.finding}
-    variants = {subject.name: subject.variants for subject in subjects if subject.variants}
+    known = {task.name: Trial(task.finding) for task in tasks if task.finding}
+    variants = {task.name: task.variants for task in tasks if task.variants}
     trials = {}
     for label, options in settings.items():
         tried = await _try(runs, variants, options, f" under {label}" if len(settings) > 1 else "")
@@ -56,7 +56,7 @@ async def check(
 
 
 async def _try(
-    runs: Runs, variants: Mapping[str, list[Variant]], options: Object, under: str
+    runs: CheckRollouts, variants: Mapping[str, list[Variant]], options: Object, under: str
 ) -> dict[str, Trial]:
     failures: dict[str, list[Trial]] = {}
     solved: dict[str, tuple[Variant, Result]] = {}
@@ -86,7 +86,7 @@ async def _failure(failed: tuple[Variant, Result]) -> tuple[str, Trial]:
     variant, oracle = failed
     logs = [(await oracle.read(file) or b"")[-_LOG_BYTES:] for file in (layout.AGENT_LOG, layout.GRADER_LOG)]
     finding = judge_failure(
-        oracle.record, Logs(*(log.decode(errors="replace") for log in logs)), variant.task.instruction
+        oracle.record, OracleLogs(*(log.decode(errors="replace") for log in logs)), variant.task.instruction
     )
     return variant.task.manifest.name, Trial(finding, variant, oracle.artifacts)
 

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from rollyard.curate.candidates import CANDIDATES, candidates
-from rollyard.curate.check_verdicts import Finding, Verdict
-from rollyard.tasks import contents, folders, index
+from rollyard.curate.check.verdicts import Finding, TaskVerdict
+from rollyard.tasks import contents, folders
 from rollyard.tasks import tree as trees
+from rollyard.tasks.datasets import index
 from rollyard.tasks.errors import TaskError
 from rollyard.tasks.folders import Folder
 from rollyard.tasks.task import Task, assemble
@@ -23,14 +24,15 @@ class Variant:
 
 
 @dataclass(frozen=True)
-class Subject:
+class CheckedTask:
     name: str
     metadata: dict[str, Any]
     variants: list[Variant] = field(default_factory=list)
     finding: Finding | None = None  # set if no pod is needed to tell
+    can_run: bool = False  # with or without a solution
 
 
-def prepare(folder: Folder, variables: Mapping[str, str]) -> Subject:
+def prepare(folder: Folder, variables: Mapping[str, str]) -> CheckedTask:
     try:
         with folders.file_errors():
             variants = _variants(folder, variables)
@@ -39,14 +41,16 @@ def prepare(folder: Folder, variables: Mapping[str, str]) -> Subject:
         metadata = {}
         with contextlib.suppress(TaskError):
             metadata = folders.read_settings(folder.path).metadata
-        return Subject(folder.name, metadata, finding=Finding(Verdict.UNGRADED, f"it cannot run: {error}"))
+        return CheckedTask(
+            folder.name, metadata, finding=Finding(TaskVerdict.UNGRADED, f"it cannot run: {error}")
+        )
     manifest = variants[0].task.manifest
-    finding = None
+    finding, has_image = None, not index.entry_of(manifest).lacks_image
     if not usable:
-        finding = Finding(Verdict.NO_SOLUTION, f"{contents.SOLVE} is missing or empty")
-    elif index.entry_of(manifest).lacks_image:
-        finding = Finding(Verdict.UNGRADED, "it has no image: make one with `rollyard tasks build`")
-    return Subject(folder.name, manifest.metadata, [] if finding else usable, finding)
+        finding = Finding(TaskVerdict.NO_SOLUTION, f"{contents.SOLVE} is missing or empty")
+    elif not has_image:
+        finding = Finding(TaskVerdict.UNGRADED, "it has no image: make one with `rollyard tasks build`")
+    return CheckedTask(folder.name, manifest.metadata, [] if finding else usable, finding, has_image)
 
 
 def _variants(folder: Folder, variables: Mapping[str, str]) -> list[Variant]:

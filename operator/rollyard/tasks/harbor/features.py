@@ -1,12 +1,12 @@
 """What a valid Harbor task may ask for and a rollout's pod cannot give."""
 
-from rollyard.tasks.config import Config
+from rollyard.tasks.harbor.config import TaskConfig
 from rollyard.tasks.tree import Tree
 
 _COMPOSE = "docker-compose.yaml"
 
 
-def unsupported(config: Config, task: Tree) -> dict[str, str]:
+def unsupported(config: TaskConfig, task: Tree) -> dict[str, str]:
     """Each feature's name, and where the task asks for it."""
     environments = [each for each in (config.environment, config.verifier.environment) if each]
     folders = ["environment", "tests"] if config.verifier.separate else ["environment"]
@@ -29,7 +29,7 @@ def unsupported(config: Config, task: Tree) -> dict[str, str]:
     return {name: str(where) for name, where in asked.items() if where}
 
 
-def network_modes(config: Config) -> tuple[str | None, str | None]:
+def network_modes(config: TaskConfig) -> tuple[str | None, str | None]:
     """Of the agent and of the verifier. They share a pod, and so a NetworkPolicy."""
     grading = config.verifier.environment or config.environment
     return (

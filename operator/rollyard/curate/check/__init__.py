@@ -1,0 +1,1 @@
+"""Runs the oracle and nop on the cluster, and gives each task a verdict."""

@@ -1,0 +1,88 @@
+"""Which tasks a `select` picks. The operator, `run`, `submit` and `tasks check` all choose here."""
+
+import fnmatch
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import TypeVar
+
+from rollyard.api.benchmark import Select
+from rollyard.formats.benchmark import BrokenTask, PlannedTask
+from rollyard.tasks.datasets.index import Broken, Index, IndexedTask, rows_of
+from rollyard.tasks.errors import TaskError
+
+T = TypeVar("T")
+
+
+class NothingToRun(TaskError):
+    """No selected task can run. `reason` is EmptySelection or NoRunnableTask."""
+
+    def __init__(self, reason: str, message: str) -> None:
+        super().__init__(message)
+        self.reason = reason
+
+
+def matching(names: Iterable[str], select: Select) -> list[str]:
+    """The names that pass `select`, in the order to run them. Those of `select.names` need not exist."""
+    included, excluded = _matcher(select.include or ["*"]), _matcher(select.exclude or [])
+    ordered = dict.fromkeys(select.names or sorted(names))
+    return [name for name in ordered if included(name) and not excluded(name)]
+
+
+def up_to_limit(tasks: Iterable[T], limit: int | None, can_run: Callable[[T], bool]) -> Iterator[T]:
+    """Stops after `limit` tasks that can run. The others up to there are passed on, to be reported."""
+    runnable = 0
+    for task in tasks:
+        yield task
+        runnable += can_run(task)
+        if runnable == limit:
+            return
+
+
+def select_tasks(
+    index: Index, select: Select | None, images: Mapping[str, str]
+) -> tuple[list[PlannedTask], list[BrokenTask]]:
+    """The tasks of a dataset that a Benchmark runs, and those that it reports. Raises NothingToRun."""
+    select = select or Select()
+    rows = {row.name: row for row in rows_of(index)}
+    planned = (_plan(name, rows.get(name), images) for name in matching(rows, select))
+    chosen = list(up_to_limit(planned, select.limit, lambda task: isinstance(task, PlannedTask)))
+    tasks = [task for task in chosen if isinstance(task, PlannedTask)]
+    broken = [task for task in chosen if isinstance(task, BrokenTask)]
+    if not tasks:
+        raise _nothing_to_run(sorted(rows), broken)
+    return tasks, broken
+
+
+def _matcher(patterns: list[str]) -> Callable[[str], bool]:
+    """A name always matches itself, even one that holds brackets."""
+    exact, expression = set(patterns), re.compile("|".join(map(fnmatch.translate, patterns)) or "(?!)")
+    return lambda name: name in exact or expression.match(name) is not None
+
+
+def _plan(name: str, row: IndexedTask | Broken | None, images: Mapping[str, str]) -> PlannedTask | BrokenTask:
+    if not isinstance(row, IndexedTask):
+        return BrokenTask(name=name, reason=row.reason if row else "the dataset has no task of this name")
+    unbuilt = [
+        None if row.image else row.environment_digest,
+        None if row.verifier_image else row.verifier_environment_digest,
+    ]
+    if missing := next((digest for digest in unbuilt if digest and digest not in images), None):
+        reason = f"it has no image: run `rollyard tasks build`, or name one in spec.images under {missing}"
+        return BrokenTask(name=name, reason=reason)
+    image, verifier_image = (images[digest] if digest else None for digest in unbuilt)
+    return PlannedTask(
+        name=name, digest=row.digest, image=image, verifier_image=verifier_image, metadata=row.metadata
+    )
+
+
+def _nothing_to_run(names: list[str], broken: list[BrokenTask]) -> NothingToRun:
+    if broken:
+        first = broken[0]
+        return NothingToRun(
+            "NoRunnableTask",
+            f"none of the {len(broken)} selected tasks can run; {first.name}: {first.reason}",
+        )
+    examples = f", which have names like {', '.join(names[:3])}" if names else ""
+    return NothingToRun(
+        "EmptySelection", f"select matches none of the dataset's {len(names)} tasks{examples}"
+    )

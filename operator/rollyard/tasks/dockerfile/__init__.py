@@ -1,0 +1,1 @@
+"""Dockerfiles and their build contexts, read without building them."""
