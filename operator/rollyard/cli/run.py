@@ -52,7 +52,6 @@ def command(
     exclude: launch.Exclude = None,
     limit: launch.Limit = None,
     env: shared.Env = None,
-    host_env: shared.HostEnv = True,
     agent_timeout: launch.AgentTimeout = None,
     require_file: launch.RequireFile = None,
     isolation: launch.Isolation = None,
@@ -95,7 +94,7 @@ def command(
                 spec = specs.validated(BenchmarkSpec, fields, "the run").dump()
                 spec["dataset"] = {
                     "uri": sources.dataset_of(tasks)
-                    or await _push(client, tasks, select, shared.variables(env, host_env))
+                    or await _push(client, tasks, select, shared.variables(env))
                 }
                 hint = Path(tasks[0]).absolute().name
             else:

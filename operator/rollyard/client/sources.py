@@ -20,7 +20,6 @@ from rollyard.tasks.datasets.index import Broken, Index
 from rollyard.tasks.datasets.write import read_or_refuse
 from rollyard.tasks.errors import TaskError
 from rollyard.tasks.folders import Folder
-from rollyard.tasks.harbor import templates
 from rollyard.tasks.task import Task
 
 Location = str | os.PathLike[str]
@@ -58,9 +57,7 @@ def find_folders(paths: Iterable[Location], select: Select | None = None) -> lis
 async def read_tasks(
     chosen: Iterable[Folder], *, limit: int | None = None, variables: Mapping[str, str] | None = None
 ) -> TaskSet:
-    """Reads folders until `limit` of them can run."""
-    if variables is None:
-        variables = templates.from_client(os.environ, ())
+    """Reads folders until `limit` of them can run. Their templates get `variables` and nothing else."""
     rows = selection.up_to_limit((read_or_refuse(folder, variables) for folder in chosen), limit, can_run)
     found = TaskSet()
     while row := await asyncio.to_thread(next, rows, None):

@@ -71,7 +71,7 @@ def is_task(path: Path) -> bool:
 
 
 def read(folder: Folder, variables: Mapping[str, str] | None = None) -> Task:
-    """Raises TaskError, or its subclass Unsupported. `variables` come from templates.from_client."""
+    """Raises TaskError, or its subclass Unsupported. `variables` come from templates.named_variables."""
     check_name(folder.name)
     with file_errors():
         return assemble(folder.name, trees.scan(folder.path), variables or {})

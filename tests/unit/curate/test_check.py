@@ -91,8 +91,8 @@ async def test_the_second_isolation_runs_the_same_solution_and_a_task_must_pass_
     assert ["[red]frail", "Passed", "WrongAnswer"] in [line.split() for line in captured.get().splitlines()]
 
 
-@pytest.mark.parametrize(("flags", "warned"), [([], True), (["--no-host-env"], False)])
-def test_a_value_from_this_machine_is_reported_and_can_be_refused(tmp_path, flags, warned):
+@pytest.mark.parametrize(("flags", "warned"), [([], False), (["--env", "CITY"], True)])
+def test_a_value_from_this_machine_is_taken_only_by_name_and_then_reported(tmp_path, flags, warned):
     toml = '[environment]\ndocker_image = "image"\nenv = {CITY = "${CITY:-none}"}\n'
     write_task(tmp_path / "t", "image", files={"task.toml": toml})
     arguments = ["tasks", "check", str(tmp_path), "--by", "absent", *flags]  # it ends before connecting
@@ -100,7 +100,7 @@ def test_a_value_from_this_machine_is_reported_and_can_be_refused(tmp_path, flag
         build(arguments), arguments, env={"CITY": "Oslo", "KUBECONFIG": str(tmp_path / "none")}
     )
     assert "absent" in str(result.exception)
-    assert ("warning: t: this machine's value of $CITY" in result.stderr) == warned
+    assert ("warning: t: the value of $CITY" in result.stderr) == warned
 
 
 async def test_a_blank_placeholder_is_no_solution(checked):

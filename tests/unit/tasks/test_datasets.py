@@ -132,7 +132,7 @@ def test_list_gives_each_task_a_status_and_keeps_its_text_as_text(root):
 
 @pytest.mark.parametrize(
     ("flags", "stored"),
-    [([], ["red", ""]), (["--no-host-env"], ["", ""]), (["--env", "MY_KEY"], ["red", "k"])],
+    [([], ["", ""]), (["--env", "COLOUR=a=b"], ["a=b", ""]), (["--env", "MY_KEY"], ["", "k"])],
 )
 def test_push_stores_only_the_variables_that_it_was_allowed(uri, root, tmp_path, monkeypatch, flags, stored):
     monkeypatch.setenv("COLOUR", "red")

@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from rollyard.client import sources
 from rollyard.formats.task import Artifact, Collect, Healthcheck, ProcessSettings
 from rollyard.tasks import folders
 from rollyard.tasks.errors import TaskError, Unsupported
@@ -183,15 +184,23 @@ def test_templates_never_come_from_the_process_environment(read, monkeypatch):
         read(toml='verifier.env.A = "${COLOUR}"')
 
 
-def test_the_client_gives_a_secret_only_when_asked_and_then_warns(read):
-    environ = {"COLOUR": "red", "OPENAI_API_KEY": "k", "DATABASE": "postgres://me:pw@host"}
-    assert templates.from_client(environ) == {"COLOUR": "red"}
-    task = read(
-        toml='verifier.env.K = "${OPENAI_API_KEY}"',
-        variables=templates.from_client(environ, ["OPENAI_API_KEY"]),
-    )
-    assert task.manifest.verifier.env == {"K": "k"}
-    assert "can read this secret" in task.warnings[0]
+def test_only_a_named_variable_is_taken_and_that_is_said(read):
+    environ = {"COLOUR": "red", "JUDGE": "k"}
+    assert templates.named_variables([], environ) == {}
+    toml = 'verifier.env = {K = "${JUDGE}", C = "${COLOUR:-grey}"}'
+    task = read(toml=toml, variables=templates.named_variables(["JUDGE"], environ))
+    assert task.manifest.verifier.env == {"K": "k", "C": "grey"}
+    assert "$JUDGE is stored in the dataset" in task.warnings[0]
+    assert "--env COLOUR" in task.warnings[1]
+
+
+async def test_the_client_reads_tasks_without_the_shell(tmp_path, monkeypatch):
+    monkeypatch.setenv("COLOUR", "leaked")
+    write_task(tmp_path / "a", {"task.toml": 'solution.env.A = "${COLOUR:-red}"'})
+    write_task(tmp_path / "b", {"task.toml": 'solution.env.A = "${COLOUR}"'})
+    found = await sources.read_tasks(sources.find_folders([tmp_path]))
+    assert found.tasks[0].manifest.solution_env == {"A": "red"}
+    assert "--env COLOUR" in found.broken[0].reason
 
 
 def test_environment_is_uploaded_only_with_an_image_and_no_dockerfile(read):

@@ -56,7 +56,6 @@ def command(
     exclude: launch.Exclude = None,
     limit: launch.Limit = None,
     env: shared.Env = None,
-    host_env: shared.HostEnv = True,
     agent_timeout: launch.AgentTimeout = None,
     require_file: launch.RequireFile = None,
     template: launch.Template = None,
@@ -79,7 +78,7 @@ def command(
 
     async def run() -> CheckSummary:
         with Progress(brief=True).shown() as progress:
-            subjects = _read(chosen, limit, shared.variables(env, host_env), progress)
+            subjects = _read(chosen, limit, shared.variables(env), progress)
             for key in by or []:
                 group(subjects, key)
             async with Client(namespace, context) as client:

@@ -19,12 +19,11 @@ def command(
         Path, typer.Argument(metavar="DIR", help="A task, or a folder with tasks at any depth.")
     ],
     env: shared.Env = None,
-    host_env: shared.HostEnv = True,
     strict: shared.Strict = False,
     output: options.Output = Format.TEXT,
 ) -> None:
     """List the tasks in a folder, and what keeps any from running. It needs no cluster."""
-    variables = shared.variables(env, host_env)
+    variables = shared.variables(env)
     tasks: list[ListedTask] = []
     with shared.Meter().shown() as meter:
         for each in folders.find(folder):

@@ -72,7 +72,6 @@ def command(
     ] = None,
     concurrency: Annotated[int, typer.Option(min=1, max=256, help="Uploads at a time.")] = 16,
     env: shared.Env = None,
-    host_env: shared.HostEnv = True,
     strict: shared.Strict = False,
     namespace: options.Namespace = None,
     context: options.Context = None,
@@ -89,7 +88,7 @@ def command(
         raise RollyardError("--store-option takes KEY=VALUE, such as endpoint=http://127.0.0.1:8333")
     store_options = dict(each.split("=", 1) for each in store_option or [])
     destination = PushDestination(to, store_options if direct or store_options else None, namespace, context)
-    found, variables = list(folders.find(folder)), shared.variables(env, host_env)
+    found, variables = list(folders.find(folder)), shared.variables(env)
 
     async def push(meter: shared.Meter) -> PushSummary:
         async with destination.open(folder) as (store, uri):

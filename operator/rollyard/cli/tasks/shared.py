@@ -23,18 +23,15 @@ Env = Annotated[
     typer.Option(
         "--env",
         metavar="NAME[=VALUE]",
-        help="Let the tasks' ${NAME} have this value even if it looks like a secret. A push stores it.",
+        help="Give the tasks' ${NAME} this value, or the shell's. A push stores it. Repeatable.",
     ),
-]
-HostEnv = Annotated[
-    bool, typer.Option(help="Resolve ${NAME} from this environment, but for what looks like a secret.")
 ]
 Strict = Annotated[bool, typer.Option("--strict", help="Exit with 1 unless every task is ready to run.")]
 
 
-def variables(granted: list[str] | None, host_env: bool) -> dict[str, str]:
-    asked = {name: os.environ[name] for name in granted or [] if name in os.environ}
-    return templates.from_client(os.environ if host_env else asked, granted or [])
+def variables(named: list[str] | None) -> dict[str, str]:
+    """The values that --env names."""
+    return templates.named_variables(named or [], os.environ)
 
 
 def grouped(label: str, pairs: Iterable[tuple[str, str]]) -> Iterator[str]:
