@@ -1,29 +1,53 @@
 """mini-swe-agent, over Chat Completions."""
 
 from rollyard.agents.preset import OPENAI_URL, PATIENCE_SECONDS, ModelPreset
-from rollyard.formats.agent import Launch
+from rollyard.formats.agent import Envelope, Launch
 from rollyard.formats.capture import CaptureConfig, ModelConfig
 from rollyard.formats.pod import AGENT_DIR
 
 _HOME = f"{AGENT_DIR}/mini-swe-agent"
 
+# It runs in a folder of its own, since it would prefer a mini.yaml in the task's to the one that it ships.
+# It exits 0 when it gives up too, and only its trajectory tells the two apart.
+_START = """
+work=$PWD
+cd "$MSWEA_GLOBAL_CONFIG_DIR" || exit
+mini "$@" --config "environment.cwd=$work" --output trajectory.json || exit
+while read -r key status; do
+  [ "$key" = '"exit_status":' ] && break
+done <trajectory.json
+[ "$status" = '"Submitted",' ] && exit 0
+echo "mini-swe-agent gave up: ${status%,}" >&2
+exit 1
+"""
+
+# An argument would hold 128 KiB at most, and the model's own pgrep or pkill would match its words.
+_TASK = Envelope(path=f"{_HOME}/task.yaml", before='{"run": {"task": ', after="}}\n")
+
 
 def _launch(model: ModelConfig, capture: CaptureConfig) -> Launch:
     return Launch(
         command=[
-            *("mini", "--model", f"openai/{model.name}", "--yolo", "--exit-immediately"),
-            *("--cost-limit", "0", "--output", f"{_HOME}/trajectory.json"),
-            *("--config", "mini.yaml", "--config", f"model.model_kwargs.timeout={PATIENCE_SECONDS}"),
-            "--task",
+            *("sh", f"{_HOME}/start.sh", "--model", f"openai/{model.name}", "--yolo", "--exit-immediately"),
+            *("--cost-limit", "0", "--config", "mini.yaml", "--config", _TASK.path),
+            *("--config", f"model.model_kwargs.timeout={PATIENCE_SECONDS}"),
         ],
-        instruction_argument=True,
+        check=[
+            "sh",
+            "-c",
+            "command -v mini || { echo 'mini was not found: give it a toolchain' >&2; exit 1; }",
+        ],
         env={
             "OPENAI_API_BASE": OPENAI_URL,
             "MSWEA_GLOBAL_CONFIG_DIR": _HOME,
             "MSWEA_CONFIGURED": "true",
             "MSWEA_COST_TRACKING": "ignore_errors",
             "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+            "LITELLM_MODE": "PRODUCTION",  # otherwise it loads the nearest .env
         },
+        withheld=["MSWEA_*", "LITELLM_*"],
+        files={f"{_HOME}/start.sh": _START},
+        envelope=_TASK,
     )
 
 

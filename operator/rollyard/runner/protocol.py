@@ -5,6 +5,7 @@ Files travel as an ENTRY each, followed by a file's DATA: towards the runner aft
 and from it before the REPLY to a `get`. OUTPUT and EXIT come from the runner at any time.
 """
 
+import fnmatch
 import json
 import struct
 
@@ -53,3 +54,8 @@ def is_plain(path: str) -> bool:
 
 def is_within(path: str, folder: str) -> bool:
     return f"{path}/".startswith(f"{folder.rstrip('/')}/")
+
+
+def without(env: dict[str, str], globs: list[str]) -> dict[str, str]:
+    """The variables whose names match none of the globs."""
+    return {name: env[name] for name in env if not any(fnmatch.fnmatchcase(name, glob) for glob in globs)}

@@ -59,9 +59,16 @@ class Verbs:
         }
 
     def start(
-        self, job: int, command: list[str], env: dict[str, str], user: str | None, stdin: str | None
+        self,
+        job: int,
+        command: list[str],
+        env: dict[str, str],
+        withheld: list[str],
+        user: str | None,
+        stdin: str | None,
     ) -> None:
-        account, base = self._user(user), self._env
+        """Starts a job with `env` over the container's variables, less those that `withheld` matches."""
+        account, base = self._user(user), protocol.without(self._env, withheld)
         if account and base.get("HOME", self._own_home) == self._own_home:
             base = base | {"HOME": account.home}
         if not os.path.isdir(self._workdir):  # an agent that removed it is still graded

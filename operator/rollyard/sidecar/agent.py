@@ -9,6 +9,7 @@ from pathlib import Path
 from rollyard.capture.recording import Recording
 from rollyard.formats.plan import Plan
 from rollyard.formats.report import AgentRun
+from rollyard.runner.protocol import without
 from rollyard.sidecar.container import Container, Inspection
 from rollyard.sidecar.errors import Refused
 from rollyard.sidecar.link import Job
@@ -20,7 +21,6 @@ log = logging.getLogger(__name__)
 _KILLED = 137
 _CHECK_SECONDS = 120
 _ERROR_BYTES = 2000
-_MAX_ARGUMENT_BYTES = (128 << 10) - 1  # Linux's
 
 
 class AgentTurn:
@@ -35,7 +35,10 @@ class AgentTurn:
 
     async def stage(self, bundle: Path) -> None:
         launch, places, sandbox = self._plan.agent.launch, self._places, self._sandbox
-        for path, text in {places.instruction: self._instruction, **launch.files}.items():
+        files = {places.instruction: self._instruction, **launch.files}
+        if launch.envelope:
+            files[launch.envelope.path] = launch.envelope.wrap(self._instruction)
+        for path, text in files.items():
             await sandbox.write(path, text.encode(), self._user)
         if launch.solution:
             if not (bundle / "solution/solve.sh").is_file():
@@ -51,7 +54,8 @@ class AgentTurn:
 
     async def _check(self, command: list[str]) -> None:
         """An agent that cannot work in this image is the task's problem, and must not score 0."""
-        job = await self._sandbox.start(command, user=self._user, env=self._env())
+        withheld = self._plan.agent.launch.withheld
+        job = await self._sandbox.start(command, user=self._user, env=self._env(), withheld=withheld)
         if not await self._sandbox.finishes(job, _CHECK_SECONDS):
             raise Refused(f"the agent's own check of this image took over {format_duration(_CHECK_SECONDS)}")
         if job.exit_code:
@@ -84,35 +88,34 @@ class AgentTurn:
     async def _start(self) -> None:
         plan = self._plan
         log.info("running the agent %s, for up to %s", plan.agent.name, format_duration(plan.timeouts.agent))
-        command = self._command()
+        launch = plan.agent.launch
         self.started = True  # it can break the runner sooner than the runner can reply
-        if not command:
+        if not launch.command:
             self.job.exit_code = 0
             self.job.over.set()
             return
         try:
-            stdin = self._places.instruction
-            await self._sandbox.start(command, user=self._user, env=self._env(), stdin=stdin, job=self.job)
+            stdin = launch.envelope.path if launch.envelope else self._places.instruction
+            await self._sandbox.start(
+                launch.command,
+                user=self._user,
+                env=self._env(),
+                withheld=launch.withheld,
+                stdin=stdin,
+                job=self.job,
+            )
         except Refused:
             self.started = False
             raise
 
     def _env(self) -> dict[str, str]:
         task, launch = self._plan.task, self._plan.agent.launch
-        env = task.agent.env | launch.env
+        env = without(task.agent.env, launch.withheld) | launch.env
         if launch.solution:
             env = {"DEBIAN_FRONTEND": "noninteractive"} | env | task.solution_env
         if launch.toolchain:
             env["PATH"] = f"{self._places.toolchain}/bin:{env.get('PATH', self._sandbox.path)}"
         return env
-
-    def _command(self) -> list[str]:
-        launch = self._plan.agent.launch
-        if not launch.instruction_argument:
-            return launch.command
-        if len(self._instruction.encode()) > _MAX_ARGUMENT_BYTES:
-            raise Refused("this agent takes the instruction as an argument, which holds 128 KiB: shorten it")
-        return [*launch.command, self._instruction]
 
     def _clock(self, recording: Recording) -> Callable[[], float]:
         """The seconds left. Time spent waiting out the model server is not the agent's."""

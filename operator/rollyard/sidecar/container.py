@@ -85,12 +85,19 @@ class Container:
         *,
         user: str | None = None,
         env: Mapping[str, str] | None = None,
+        withheld: list[str] | None = None,
         stdin: str | None = None,
         job: Job | None = None,
     ) -> Job:
         job = job or self.link.new_job()
         await self.link.ask(
-            "start", job=job.number, command=command, env=env or {}, user=user or self.user, stdin=stdin
+            "start",
+            job=job.number,
+            command=command,
+            env=env or {},
+            withheld=withheld or [],
+            user=user or self.user,
+            stdin=stdin,
         )
         return job
 

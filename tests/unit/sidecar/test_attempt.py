@@ -7,7 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 from rollyard.capture.recording import Recording
-from rollyard.formats.agent import Launch
+from rollyard.formats.agent import Envelope, Launch
 from rollyard.formats.pod import MODEL_KEY_VARIABLE
 from rollyard.formats.task import Placement
 from rollyard.sidecar import outputs
@@ -55,9 +55,18 @@ async def test_the_proxy_can_halt_the_agent(pod, monkeypatch):
     assert (report.agent.timed_out, report.agent.exit_code, report.grading.reward) == (False, 143, 1)
 
 
-async def test_an_agent_can_take_the_instruction_as_an_argument(pod):
-    await pod.run("", launch=Launch(command=["echo"], instruction_argument=True))
-    assert (pod.attempt / "agent.log").read_text() == "Do it.\n"
+async def test_an_agent_can_take_the_instruction_inside_a_document(pod):
+    envelope = Envelope(path=str(pod.attempt.parent / "task.json"), before='{"task": ', after="}")
+    await pod.run("", launch=Launch(command=["cat"], envelope=envelope))
+    assert (pod.attempt / "agent.log").read_text() == '{"task": "Do it."}'
+
+
+async def test_the_tasks_settings_for_an_agents_program_are_withheld_from_it_but_not_from_the_tests(pod):
+    show = "echo ${ROOT:+task} ${LOGS:+task} $LOG_LEVEL"
+    launch = Launch(command=["sh", "-c", show], env={"LOG_LEVEL": "ours"}, withheld=["LOG*"])
+    await pod.run("", f"{show}; {PASS}", launch=launch)
+    assert (pod.attempt / "agent.log").read_text() == "task ours\n"
+    assert (pod.attempt / "grader.log").read_text() == "task task\n"
 
 
 @pytest.mark.parametrize(
