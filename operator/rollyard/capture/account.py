@@ -7,10 +7,11 @@ from rollyard.capture import limits
 from rollyard.capture.holds import Holds
 from rollyard.capture.overflow import OverflowLoop
 from rollyard.capture.pins import Pins
+from rollyard.dialects.request import Request
 from rollyard.formats.capture import CaptureConfig, Usage
 from rollyard.formats.outcomes import Failure, Outcome
 from rollyard.record.calls import ANSWERED, OVERFLOW, Facts
-from rollyard.record.writer import JournalWriter, Request, Sampled
+from rollyard.record.writer import Exchange, JournalWriter
 
 log = logging.getLogger(__name__)
 
@@ -69,15 +70,16 @@ class Account:
             )
         return None
 
-    def record(self, facts: Facts, request: Request, reply: bytes | None, sampled: Sampled | None) -> None:
-        self.usage.input_tokens += facts.input_tokens
-        self.usage.output_tokens += facts.output_tokens
+    def record(self, exchange: Exchange) -> None:
+        facts, request = exchange.facts, exchange.pinned or exchange.request
+        self.usage.input_tokens += facts.input_tokens or 0
+        self.usage.output_tokens += facts.output_tokens or 0
         self.served_model = facts.served_model or self.served_model
         self.weight_versions |= dict.fromkeys(facts.weight_versions)
         self._watch_for_loop(facts, request)
-        log.info("%s", _line(facts, request))
+        log.info("%s", _line(facts, exchange))
         try:
-            self.journal.append(facts, request, reply, sampled)
+            self.journal.append(exchange)
         except OSError as error:
             self.fail(Outcome.CAPTURE_FAILED, f"the journal could not be written: {error}")
 
@@ -112,11 +114,11 @@ class Account:
         self.halted.set()
 
 
-def _line(facts: Facts, request: Request) -> str:
+def _line(facts: Facts, exchange: Exchange) -> str:
     said = f"{facts.ending}, status {facts.status}" if facts.status else facts.ending
     if facts.ending == ANSWERED:
         said = f"{facts.input_tokens} tokens in, {facts.output_tokens} out, {facts.stop_reason}"
         said += "" if facts.delivered else ", not delivered"
     held = f", held for {facts.held_seconds:.1f}s" if facts.retries else ""
-    pinned = "".join(f", pinned {name}" for name in {rewrite.pin: None for rewrite in request.rewrites})
+    pinned = "".join(f", pinned {name}" for name in {rewrite.pin: None for rewrite in exchange.rewrites})
     return f"call {facts.number}: {said} ({facts.seconds:.1f}s{held}{pinned})"

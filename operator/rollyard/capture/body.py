@@ -1,18 +1,15 @@
 """Splits a request into parts without parsing them, and refuses what is malformed or too complex."""
 
-import re
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable
 
 import msgspec
 
 from rollyard.capture import limits
-from rollyard.record.calls import parse
-from rollyard.record.writer import Part, Request
+from rollyard.dialects.request import Part, Request
+from rollyard.dialects.values import mend
 
 _FIELDS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _LIST = msgspec.json.Decoder(list[msgspec.Raw])
-_SURROGATE = re.compile(rb"\\(?:\\|ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(ud[89a-f][0-9a-f]{2}))", re.I)
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{},"'))
 _NOT_OPENING = bytes(set(range(256)) - set(b"[{,"))
 _ONE_BRACKET = bytes.maketrans(b"{}", b"[]")
@@ -61,27 +58,6 @@ def read_request(body: bytes, history_field: str, known: Callable[[Part], bool])
                 if len(part.data) > limits.NESTING and not known(part):
                     _check_structure(bytes(part.data), limits.NESTING - level)
     return request
-
-
-def field(request: Request, name: str) -> Any:
-    return parse(request.fields[name].data) if name in request.fields else None
-
-
-def write_request(request: Request, history_field: str, overrides: Mapping[str, Any]) -> bytes:
-    """An override of None removes the field."""
-    body: dict[str, Any] = {name: part.data for name, part in request.fields.items()}
-    if request.history is not None:
-        body[history_field] = [part.data for part in request.history]
-    return msgspec.json.encode({name: v for name, v in (body | dict(overrides)).items() if v is not None})
-
-
-def mend(data: bytes) -> bytes:
-    """Replaces half a character, as JavaScript leaves when it truncates a tool's output, with U+FFFD."""
-    mended = bytearray(_valid_utf8(data))
-    for match in _SURROGATE.finditer(bytes(mended)):
-        if match[1]:
-            mended[match.start() : match.end()] = rb"\ufffd"
-    return bytes(mended)
 
 
 def _valid_utf8(data: bytes) -> bytes:

@@ -6,9 +6,9 @@ import contextlib
 import msgspec
 from aiohttp import web
 
-from rollyard.capture.dialects.base import Dialect
 from rollyard.capture.failures import Fault, Kind
-from rollyard.record.calls import parse
+from rollyard.dialects.base import Dialect
+from rollyard.dialects.values import parse
 
 _JSON = "application/json"
 _EVENTS = "text/event-stream"
@@ -40,7 +40,7 @@ class Delivery:
         dialect, overflow = self._dialect, fault.kind is Kind.OVERFLOW
         status = 400 if overflow or fault.kind is Kind.NO_TOKENS else fault.status
         # Codex knows an overflow only as an event.
-        if self._streamed and (self.response.prepared or (overflow and dialect.name == "responses")):
+        if self._streamed and (self.response.prepared or (overflow and dialect.overflow_is_event)):
             return await self._finish(
                 200, dialect.error_event(status, fault.message, overflow=overflow), _EVENTS
             )
@@ -53,7 +53,7 @@ class Delivery:
         if (
             body is None
             or parse(body) is None
-            or (overflow and (dialect.name, fault.status) != ("chat", 400))
+            or (overflow and not (dialect.keeps_overflow_body and fault.status == 400))
         ):
             body = msgspec.json.encode(dialect.error(status, fault.message, overflow=overflow))
         await self._finish(status, body, _JSON)

@@ -6,27 +6,13 @@ import re
 import time
 from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
-from typing import Any
 
 from rollyard.capture.overflow import is_overflow
-from rollyard.record.calls import parse
-from rollyard.record.items import as_dict, as_text
+from rollyard.dialects import errors
 
 # A gateway gave up on a slow reply (524 is Cloudflare's word). A probe is too short to meet that limit, so
 # its answer would put the blame on whichever agent thinks longest.
 GATEWAY_TIMEOUTS = (504, 524)
-
-_STATUS_OF_TYPE = {
-    "invalid_request_error": 400,
-    "BadRequestError": 400,
-    "invalid_prompt": 400,
-    "authentication_error": 401,
-    "permission_error": 403,
-    "not_found_error": 404,
-    "rate_limit_error": 429,
-    "rate_limit_exceeded": 429,
-    "overloaded_error": 529,
-}
 
 
 class Kind(enum.Enum):
@@ -60,31 +46,14 @@ class Fault(Exception):
 
 def read_error(status: int | None, body: bytes, headers: Mapping[str, str] | None = None) -> Fault:
     """`status` is None for an error inside a reply that began with 200."""
-    parsed = parse(body)
-    whole = as_dict(parsed[0] if isinstance(parsed, list) and parsed else parsed)
-    error = as_dict(whole.get("error")) or whole
-    message = (
-        as_text(error.get("message"))
-        or as_text(whole.get("error"))
-        or as_text(whole.get("detail"))
-        or body[:2000].decode(errors="replace")
-    )
-    codes = (as_text(error.get("code")), as_text(error.get("type")))
-    status = status or _inner_status(error, codes)
-    kind = _kind(status, message, codes)
-    return Fault(kind, message, status, body if whole else None, _retry_after(headers or {}))
+    error = errors.read_error(body, status)
+    kind = _kind(error.status, error.message, error.codes)
+    return Fault(kind, error.message, error.status, error.body, _retry_after(headers or {}))
 
 
 def names_a_server_flag(message: str) -> bool:
     """As when tools need vLLM's --enable-auto-tool-choice or llama.cpp's --jinja."""
     return re.search(r"requires? --[a-z]", message[:200]) is not None
-
-
-def _inner_status(error: dict[str, Any], codes: tuple[str, str]) -> int:
-    code = error.get("code")
-    if isinstance(code, int) and 400 <= code < 600:
-        return code
-    return next((_STATUS_OF_TYPE[code] for code in codes if code in _STATUS_OF_TYPE), 500)
 
 
 def _kind(status: int, message: str, codes: tuple[str, str]) -> Kind:

@@ -2,10 +2,9 @@
 
 from typing import Any
 
-from rollyard.capture.body import field
-from rollyard.capture.dialects.base import Dialect
+from rollyard.dialects.base import Dialect
+from rollyard.dialects.request import Request
 from rollyard.formats.capture import ModelConfig
-from rollyard.record.writer import Request
 
 # Engines and gateways read these as another model, another server, or no model at all.
 _ROUTING = frozenset(
@@ -28,7 +27,7 @@ def overrides_for(request: Request, model: ModelConfig, dialect: Dialect) -> dic
         overrides |= {other: None for other in _OUTPUT_LIMITS if other in request.fields}
         sampling[name if name in dialect.output_limits else dialect.output_limits[0]] = sampling.pop(name)
     for name, value in _merge(sampling, model.extra_body).items():
-        own = field(request, name) if isinstance(value, dict) and name not in overrides else None
+        own = request.field(name) if isinstance(value, dict) and name not in overrides else None
         overrides[name] = _merge(own, value)
     return overrides | {"model": model.name}
 

@@ -13,13 +13,13 @@ import re
 import time
 
 from rollyard.capture.account import Account
-from rollyard.capture.dialects.base import PROBE, Dialect
 from rollyard.capture.failures import GATEWAY_TIMEOUTS, Fault, Kind, names_a_server_flag
 from rollyard.capture.holds import Hold
 from rollyard.capture.server import ModelServer, Outgoing, Reply
+from rollyard.dialects.base import Dialect
+from rollyard.dialects.request import Request
 from rollyard.formats.outcomes import Outcome
 from rollyard.record.calls import Facts
-from rollyard.record.writer import Part, Request
 from rollyard.util.durations import format_duration
 
 log = logging.getLogger(__name__)
@@ -180,7 +180,7 @@ class Patience:
 
     async def _probe(self, dialect: Dialect) -> Fault | None:
         dialect = self._working or dialect
-        call = self._server.prepare(dialect, Request({}, [Part.of(message) for message in PROBE]), {})
+        call = self._server.prepare(dialect, dialect.small_request(Request({}, None)), {})
         named = [name for name in dialect.output_limits if call.overrides.get(name)]
         call.overrides[(named or dialect.output_limits)[0]] = 16
         try:

@@ -4,20 +4,16 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-import msgspec
-
+from rollyard.dialects.base import Dialect
+from rollyard.dialects.request import Part, Request
+from rollyard.dialects.values import parse
 from rollyard.formats.capture import Pin
-from rollyard.record.calls import Rewrite, parse
-from rollyard.record.writer import Part, Request
+from rollyard.record.calls import Rewrite
+from rollyard.record.writer import Exchange
 
-_SYSTEM_FIELDS = ("system", "instructions")
 _MOST_PROMPT_BYTES = 1 << 20
 _MOST_FROZEN = 4096  # values, over all sessions
 _LONGEST_VALUE = 4096
-
-
-class _Role(msgspec.Struct):
-    role: str = ""
 
 
 class Pins:
@@ -31,36 +27,33 @@ class Pins:
         """The required pins that have matched nothing so far."""
         return [pin for pin, _ in self._pins if pin.required and pin.name not in self._matched]
 
-    def apply(self, request: Request, session: str | None) -> None:
-        """Rewrites the request, and notes in it each rewrite and what the agent had sent."""
+    def apply(self, dialect: Dialect, exchange: Exchange) -> None:
+        """Gives the exchange its pinned request, and notes in it each rewrite."""
         if not self._pins:
             return
         counts: dict[str, int] = {}
-        for name in _SYSTEM_FIELDS:
-            if name in request.fields and (
-                part := self._part(request.fields[name], request, session, counts)
-            ):
-                request.unpinned_fields[name], request.fields[name] = request.fields[name], part
+        sent = exchange.request
+        request = exchange.pinned = Request(dict(sent.fields), sent.history and list(sent.history))
+        for name in dialect.system_fields:
+            if name in request.fields and (part := self._part(request.fields[name], exchange, counts)):
+                request.fields[name] = part
         history = request.history or []
-        for index, message in enumerate(history):
-            if not _is_system(message):
-                break
-            if part := self._part(message, request, session, counts):
-                request.unpinned_messages[index], history[index] = message, part
+        for index in range(dialect.system_messages(request)):
+            history[index] = self._part(history[index], exchange, counts) or history[index]
 
-    def _part(self, part: Part, request: Request, session: str | None, counts: dict[str, int]) -> Part | None:
+    def _part(self, part: Part, exchange: Exchange, counts: dict[str, int]) -> Part | None:
         def rewrite(value: Any) -> Any:
             if isinstance(value, str):
-                return self._text(value, request.rewrites, session, counts)
+                return self._text(value, exchange.rewrites, exchange.facts.session, counts)
             if isinstance(value, list):
                 return [rewrite(block) for block in value]
             if isinstance(value, dict):
                 return value | {key: rewrite(value[key]) for key in ("content", "text") if key in value}
             return value
 
-        before = len(request.rewrites)
+        before = len(exchange.rewrites)
         rewritten = rewrite(parse(part.data)) if len(part.data) <= _MOST_PROMPT_BYTES else None
-        return Part.of(rewritten) if len(request.rewrites) > before else None
+        return Part.of(rewritten) if len(exchange.rewrites) > before else None
 
     def _text(self, text: str, rewrites: list[Rewrite], session: str | None, counts: dict[str, int]) -> str:
         for pin, pattern in self._pins:
@@ -80,10 +73,3 @@ class Pins:
 
             text = pattern.sub(freeze, text)
         return text
-
-
-def _is_system(message: Part) -> bool:
-    try:
-        return msgspec.json.decode(message.data, type=_Role).role in ("system", "developer")
-    except msgspec.DecodeError:
-        return False

@@ -11,17 +11,18 @@ from aiohttp import web
 
 from rollyard.capture import limits
 from rollyard.capture.account import Account
-from rollyard.capture.body import BadRequest, field, read_request
+from rollyard.capture.body import BadRequest, read_request
 from rollyard.capture.delivery import Delivery
-from rollyard.capture.dialects import CHAT, DIALECTS
-from rollyard.capture.dialects.base import Dialect
 from rollyard.capture.failures import Fault, Kind
 from rollyard.capture.patience import Patience
-from rollyard.capture.server import ModelServer, Outgoing, Reply
+from rollyard.capture.server import ModelServer, Reply
+from rollyard.dialects import CHAT, DIALECTS
+from rollyard.dialects.base import Dialect
+from rollyard.dialects.request import Request
+from rollyard.dialects.values import as_text
 from rollyard.formats.outcomes import Outcome
 from rollyard.record import calls
-from rollyard.record.items import as_text
-from rollyard.record.writer import Part, Request
+from rollyard.record.writer import Exchange
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +40,7 @@ class Proxy:
         self._account = account
         self._pace = pace
         self._patience = Patience(server, account)
-        self._routes = {f"{root}/{d.path}": d for d in DIALECTS for root in ("/v1", "")}
+        self._routes = {f"{root}/{d.path}": d for d in DIALECTS.values() for root in ("/v1", "")}
         self._tasks: set[asyncio.Task[Any]] = set()
         self._bytes = 0
         self._refusals = 0
@@ -83,7 +84,7 @@ class Proxy:
         try:
             if dialect is None or task is None:
                 raise BadRequest(
-                    404, f"the proxy serves only POST {', '.join('/v1/' + d.path for d in DIALECTS)}"
+                    404, f"the proxy serves only POST {', '.join('/v1/' + d.path for d in DIALECTS.values())}"
                 )
             if len(self._tasks) >= limits.CONCURRENT_CALLS:
                 raise BadRequest(429, f"at most {limits.CONCURRENT_CALLS} calls may be in flight")
@@ -153,10 +154,11 @@ class Proxy:
             parent_session=_header(http.headers, _PARENT_HEADERS),
             started_at=time.time(),
         )
-        account.pins.apply(request, facts.session)
-        call = self._server.prepare(dialect, request, http.headers)
-        request.overrides = Part.of(call.overrides)
-        delivery = Delivery(http, dialect, self._pace, streamed=field(request, "stream") is True)
+        exchange = Exchange(facts, request)
+        account.pins.apply(dialect, exchange)
+        call = self._server.prepare(dialect, exchange.pinned or request, http.headers)
+        exchange.overrides = call.overrides
+        delivery = Delivery(http, dialect, self._pace, streamed=request.field("stream") is True)
         reply: Reply | None = None
         recorded: bytes | None = None
         try:
@@ -167,21 +169,20 @@ class Proxy:
             recorded = msgspec.json.encode(reply.body)
             _note_reply(facts, reply)
             facts.seconds = time.time() - facts.started_at
-            facts.delivered = await delivery.reply(_rendered(call, reply, recorded))
+            facts.delivered = await delivery.reply(dialect.render(reply.body, request, reply.stream))
         except Fault as fault:
             recorded = _note_fault(facts, dialect, fault)
             if fault.kind is Kind.OVERFLOW and account.capture.on_overflow == "LengthStop":
                 empty = dialect.length_stop(facts.model, f"rollyard-{number}")
-                streamed = field(request, "stream") is True
-                data = dialect.stream(empty, request) if streamed else msgspec.json.encode(empty)
-                facts.delivered = await delivery.reply(data)
+                facts.delivered = await delivery.reply(dialect.render(empty, request))
             else:
                 facts.delivered = await delivery.error(fault)
                 self._undelivered = None if facts.delivered else (hash(body), fault.with_traceback(None))
         finally:
             delivery.cancel()
             facts.seconds = facts.seconds or time.time() - facts.started_at
-            account.record(facts, request, recorded, reply.sampled if reply else None)
+            exchange.reply, exchange.sampled = recorded, reply.sampled if reply else None
+            account.record(exchange)
         return delivery.response
 
     def _check(self, dialect: Dialect, request: Request) -> None:
@@ -191,7 +192,7 @@ class Proxy:
             message = f"capture.mode Tokens needs Chat Completions, and the agent speaks {dialect.title}"
             self._account.doubt(0, 0, Outcome.CAPTURE_FAILED, f"{message}: use capture.mode Text")
             raise BadRequest(400, message)
-        if field(request, "n") not in (None, 1):
+        if request.field("n") not in (None, 1):
             raise BadRequest(400, "capture.mode Tokens records one choice a call: send n: 1")
 
 
@@ -203,14 +204,6 @@ class _HangUp(asyncio.Protocol):
 def _header(headers: Mapping[str, str], names: tuple[str, ...]) -> str | None:
     value = next((headers[name] for name in names if headers.get(name)), None)
     return value and value[:128].encode("ascii", "replace").decode()
-
-
-def _rendered(call: Outgoing, reply: Reply, whole: bytes) -> bytes:
-    if field(call.request, "stream") is not True:
-        return whole
-    if reply.stream is not None:
-        return call.dialect.relay(reply.stream, call.request)
-    return call.dialect.stream(reply.body, call.request)
 
 
 def _note_reply(facts: calls.Facts, reply: Reply) -> None:

@@ -9,15 +9,16 @@ import aiohttp
 from yarl import URL
 
 from rollyard.capture import limits
-from rollyard.capture.body import field as request_field
-from rollyard.capture.body import write_request
-from rollyard.capture.dialects.base import Dialect, Ending, Json, cut_short, read_events, read_object
 from rollyard.capture.engines import ENGINES
 from rollyard.capture.failures import Fault, Kind, read_error
 from rollyard.capture.overrides import overrides_for
+from rollyard.dialects.base import Dialect, Ending
+from rollyard.dialects.errors import ServerError
+from rollyard.dialects.replies import CutReply, ReplyReader
+from rollyard.dialects.request import Request
+from rollyard.dialects.values import Json, objects
 from rollyard.formats.capture import ModelConfig
-from rollyard.record.items import objects
-from rollyard.record.writer import Request, Sampled
+from rollyard.record.writer import Sampled
 from rollyard.util.redaction import Redactor
 
 _CONNECT_SECONDS = 10
@@ -65,32 +66,32 @@ class ModelServer:
         overrides = overrides_for(request, self.model, dialect)
         if self.engine:
             # Engines lose ids in streams, so the agent's stream is made from the whole reply.
-            seed = overrides.get("seed", request_field(request, "seed"))
+            seed = overrides.get("seed", request.field("seed"))
             overrides |= self.engine.overrides(seed) | {"stream": False, "stream_options": None}
-        elif request_field(request, "stream") is True:
+        elif request.field("stream") is True:
             overrides |= dialect.stream_overrides(request)
         return Outgoing(dialect, request, overrides, headers)
 
     async def ask(self, call: Outgoing) -> Reply:
         """Raises a Fault for anything but a complete reply."""
         dialect = call.dialect
-        body = write_request(call.request, dialect.history_field, call.overrides)
+        body = dialect.encode(call.request, call.overrides)
         post = functools.partial(self._post, headers=self._headers(call))
-        data, prompt = (
-            await self.engine.complete(post, body) if self.engine else (await post(dialect.path, body), None)
-        )
-        streamed = not data.lstrip().startswith(b"{")
+        reader = ReplyReader(dialect, limits.REPLY_BYTES)
         try:
-            whole = dialect.assemble(read_events(data)) if streamed else read_object(data)
-        except Fault as fault:
-            raise read_error(fault.status, self._error_redactor.data(fault.body or b"")) from None
-        ending = dialect.ending(whole) if whole else None
-        if whole is None or ending is None:
-            raise cut_short()
-        if ending.stop_reason in ("abort", "error"):
-            kind = Kind.BUSY if ending.stop_reason == "abort" else Kind.BROKEN
-            raise Fault(kind, f"the server ended its reply with {ending.stop_reason}")
-        reply = Reply(whole, ending, self._redactor.data(data) if streamed else None)
+            data, prompt = (
+                await self.engine.complete(post, body)
+                if self.engine
+                else (await post(dialect.path, body), None)
+            )
+            reader.feed(data)
+            read = reader.finish()
+        except ServerError as error:
+            raise read_error(error.status, self._error_redactor.data(error.body or b"")) from None
+        except CutReply as cut:
+            raise Fault(Kind.BUSY if cut.reason == "abort" else Kind.BROKEN, str(cut)) from None
+        whole, ending = read.body, read.ending
+        reply = Reply(whole, ending, read.stream and self._redactor.data(read.stream))
         if self.engine:
             choice = objects(whole["choices"])[0]
             found = self.engine.take(whole, choice)
@@ -98,19 +99,19 @@ class ModelServer:
                 self.engine.check(prompt, found, ending),
                 found.weight_versions,
             )
-            if request_field(call.request, "logprobs") is not True:
+            if call.request.field("logprobs") is not True:
                 choice["logprobs"] = None
         if (clean := self._redactor.value(whole)) is not whole:
             reply.body, reply.stream = clean, None  # the stream may hold the key in pieces
         return reply
 
     def _headers(self, call: Outgoing) -> dict[str, str]:
-        headers = {"anthropic-version": "2023-06-01"} if call.dialect.name == "messages" else {}
+        headers = dict(call.dialect.default_headers)
         for name in _PASSED_HEADERS:
             if (value := call.headers.get(name)) and value.isascii() and value.isprintable():
                 headers[name] = value[:2048]
-        if self._key and call.dialect.name == "messages":
-            headers["x-api-key"] = self._key
+        if self._key and call.dialect.key_header:
+            headers[call.dialect.key_header] = self._key
         if self._key and not (self.model.engine == "anthropic" and "x-api-key" in headers):
             headers["Authorization"] = f"Bearer {self._key}"
         routing = dict.fromkeys(("X-Session-ID", "X-SMG-Routing-Key"), self._affinity)

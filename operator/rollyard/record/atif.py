@@ -7,8 +7,8 @@ from typing import Any, BinaryIO
 
 import msgspec
 
+from rollyard.dialects.items import Item, merged, read_tools
 from rollyard.record.calls import ANSWERED, shared_prefix
-from rollyard.record.items import Item, merged, read_tools
 from rollyard.record.prompts import Mark, Prompts
 from rollyard.record.sessions import Session, Turn
 
@@ -83,8 +83,8 @@ def _name(session: Session) -> str:
 def _totals(sessions: list[Session]) -> dict[str, int]:
     calls = [turn.facts for session in sessions for turn in session.turns if turn.facts.ending == ANSWERED]
     return {
-        "total_prompt_tokens": sum(call.input_tokens for call in calls),
-        "total_completion_tokens": sum(call.output_tokens for call in calls),
+        "total_prompt_tokens": sum(call.input_tokens or 0 for call in calls),
+        "total_completion_tokens": sum(call.output_tokens or 0 for call in calls),
         "total_cached_tokens": sum(call.cached_tokens for call in calls),
     }
 

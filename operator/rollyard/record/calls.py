@@ -6,9 +6,6 @@ import msgspec
 
 from rollyard.formats.codec import Message
 
-# Where each dialect keeps the conversation.
-HISTORY_FIELD = {"chat": "messages", "responses": "input", "messages": "messages"}
-
 # How a call ended. Only ANSWERED is a reply from the model.
 ANSWERED = "answered"
 OVERFLOW = "overflow"
@@ -40,6 +37,19 @@ class Rewrite(Message, kw_only=True):
     frozen: str
 
 
+class Experiment(Message, kw_only=True):
+    """A request of the proxy's own, sent to find out why a call fails."""
+
+    kind: str
+    request_bytes: int
+    passed: bool
+    status: int | None = None
+    message: str = ""
+    seconds: float = 0
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+
+
 class Facts(Message, kw_only=True):
     """What is known of a call without reading its request or reply."""
 
@@ -57,17 +67,19 @@ class Facts(Message, kw_only=True):
     status: int | None = None
     delivered: bool = False
     stop_reason: str | None = None  # stop, tool_calls, length, or the server's own word
-    input_tokens: int = 0
-    output_tokens: int = 0
+    input_tokens: int | None = None  # None if the server reported no usage
+    output_tokens: int | None = None
     cached_tokens: int = 0
     served_model: str | None = None
     weight_versions: list[str] = []
+    experiments: list[Experiment] = []
+    removed: list[str] = []  # hosted tools that the proxy took out of the request
 
 
 class Call(Message, kw_only=True):
     """A part is a JSON value, stored once. Parts are numbered from 0 through the whole journal."""
 
-    format_version: int = 1
+    format_version: int = 2
     facts: Facts
     first_part: int
     parts: list[msgspec.Raw]
@@ -79,14 +91,6 @@ class Call(Message, kw_only=True):
     overrides: int | None = None  # the fields that the proxy then set; null for those it removed
     reply: msgspec.Raw = msgspec.Raw(b"null")
     tokens: Tokens | None = None
-
-
-def parse(data: bytes | msgspec.Raw) -> Any:
-    """None for what Python cannot hold, such as 1e999: an odd request must not cost the record."""
-    try:
-        return msgspec.json.decode(data)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-        return None
 
 
 def shared_prefix(one: Any, other: Any) -> int:

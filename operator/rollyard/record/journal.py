@@ -7,8 +7,10 @@ from typing import Any, BinaryIO
 
 import msgspec
 
+from rollyard.dialects import DIALECTS
+from rollyard.dialects.values import parse
 from rollyard.formats import codec
-from rollyard.record.calls import HISTORY_FIELD, Call, Facts, Tokens, parse
+from rollyard.record.calls import Call, Facts, Tokens
 
 _CACHED = 12
 
@@ -87,7 +89,9 @@ class Journal:
         body = {name: self.part(part) for name, part in (call.fields | fields).items()}
         if call.history is not None:
             parts = enumerate(self.history(call.facts.number))
-            body[HISTORY_FIELD[call.facts.dialect]] = [self.part(messages.get(i, part)) for i, part in parts]
+            body[DIALECTS[call.facts.dialect].history_field] = [
+                self.part(messages.get(i, part)) for i, part in parts
+            ]
         return body
 
     def _resolve(

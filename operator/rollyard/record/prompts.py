@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import msgspec
 
-from rollyard.record.items import Item, objects, read_message, read_reply, text_of
+from rollyard.dialects.items import Item, read_message, read_reply, text_of
+from rollyard.dialects.values import objects
 from rollyard.record.journal import Journal
 
 _SYSTEM_FIELDS = ("system", "instructions")

@@ -10,8 +10,9 @@ from typing import Any
 
 import msgspec
 
+from rollyard.dialects.items import merged
+from rollyard.dialects.values import as_dict, as_text
 from rollyard.record.calls import ANSWERED, OVERFLOW, Facts
-from rollyard.record.items import as_dict, as_text, merged
 from rollyard.record.prompts import Mark, Prompt, Prompts
 
 _QUOTE = 200  # characters by which a summary or a delegated prompt is recognised

@@ -1,40 +1,18 @@
 """Appends calls to a local journal file, keeping in memory only what finds the next delta."""
 
-import hashlib
 from array import array
 from collections.abc import Callable
 from pathlib import Path
 
 import msgspec
 
+from rollyard.dialects.request import Part, Request
+from rollyard.dialects.values import Json
 from rollyard.record.calls import Call, Facts, History, Rewrite, Tokens, shared_prefix
 
 # A conversation that has dropped out of these is written out once more; nothing is lost.
 _RECENT_CALLS = 64
 _RECENT_ID_BYTES = 12 << 20
-
-
-class Part:
-    """One JSON value of a request: a top-level field, or one message of its history."""
-
-    __slots__ = ("data", "digest")
-
-    def __init__(self, data: msgspec.Raw) -> None:
-        self.data = data
-        self.digest = hashlib.sha256(data).digest()
-
-    @classmethod
-    def of(cls, value: object) -> "Part":
-        return cls(msgspec.Raw(msgspec.json.encode(value)))
-
-
-class Request(msgspec.Struct):
-    fields: dict[str, Part]
-    history: list[Part] | None
-    rewrites: list[Rewrite] = []
-    unpinned_fields: dict[str, Part] = {}
-    unpinned_messages: dict[int, Part] = {}
-    overrides: Part | None = None
 
 
 class Sampled(msgspec.Struct, frozen=True):
@@ -44,6 +22,18 @@ class Sampled(msgspec.Struct, frozen=True):
     prompt_length: int
     output: list[int]
     logprobs: list[float | None]
+
+
+class Exchange(msgspec.Struct):
+    """One call in full, which the proxy fills in as the call goes."""
+
+    facts: Facts
+    request: Request  # as the agent sent it
+    pinned: Request | None = None  # with the same fields and as many messages, if a pin changed any
+    rewrites: list[Rewrite] = []
+    overrides: Json | None = None
+    reply: bytes | None = None
+    sampled: Sampled | None = None
 
 
 class JournalWriter:
@@ -68,7 +58,9 @@ class JournalWriter:
     def knows(self, part: Part) -> bool:
         return part.digest in self._parts
 
-    def append(self, facts: Facts, request: Request, reply: bytes | None, sampled: Sampled | None) -> None:
+    def append(self, exchange: Exchange) -> None:
+        facts, sent, sampled = exchange.facts, exchange.request, exchange.sampled
+        request = exchange.pinned or sent
         first, new = len(self._parts), list[msgspec.Raw]()
 
         def number(part: Part) -> int:
@@ -84,11 +76,19 @@ class JournalWriter:
             parts=new,
             fields={name: number(part) for name, part in request.fields.items()},
             history=None if history is None else self._history(facts.number, history),
-            rewrites=request.rewrites,
-            unpinned_fields={name: number(part) for name, part in request.unpinned_fields.items()},
-            unpinned_messages={index: number(part) for index, part in request.unpinned_messages.items()},
-            overrides=number(request.overrides) if request.overrides else None,
-            reply=msgspec.Raw(reply or b"null"),
+            rewrites=exchange.rewrites,
+            unpinned_fields={
+                name: number(part) for name, part in sent.fields.items() if part is not request.fields[name]
+            },
+            unpinned_messages={
+                index: number(part)
+                for index, (part, pinned) in enumerate(
+                    zip(sent.history or (), request.history or (), strict=True)
+                )
+                if part is not pinned
+            },
+            overrides=None if exchange.overrides is None else number(Part.of(exchange.overrides)),
+            reply=msgspec.Raw(exchange.reply or b"null"),
             tokens=self._tokens(facts.number, sampled) if sampled else None,
         )
         # In valid JSON a line break can only be layout.

@@ -8,18 +8,18 @@ import aiohttp
 from aiohttp.test_utils import TestServer
 
 from hack.scripted_model.server import create_app
-from rollyard.capture.dialects import DIALECTS
-from rollyard.capture.dialects.base import read_events
 from rollyard.capture.recording import Recording
+from rollyard.dialects import DIALECTS
+from rollyard.dialects.items import merged, read_reply
+from rollyard.dialects.replies import ReplyReader
 from rollyard.formats.agent import AgentPlan, Launch
 from rollyard.formats.capture import CaptureConfig, ModelConfig
 from rollyard.formats.plan import Plan, Timeouts
 from rollyard.formats.task import Environment, ProcessSettings, TaskManifest
 from rollyard.record import stored
-from rollyard.record.items import merged, read_reply
 from rollyard.storage.store import Store
 
-BY_NAME = {dialect.name: dialect for dialect in DIALECTS}
+BY_NAME = DIALECTS
 PATHS = {"chat": "chat/completions", "responses": "responses", "messages": "messages"}
 SCHEMA = {"type": "object", "properties": {"command": {"type": "string"}}}
 TOOLS = {
@@ -69,7 +69,11 @@ def events(text):
 
 
 def whole(dialect, text, stream):
-    return BY_NAME[dialect].assemble(read_events(text.encode())) if stream else json.loads(text)
+    if not stream:
+        return json.loads(text)
+    reader = ReplyReader(DIALECTS[dialect], 1 << 30)
+    reader.feed(text.encode())
+    return reader.finish().body
 
 
 def echo_and_result(dialect, reply):

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from rollyard.record.items import read_reply
-from rollyard.record.writer import Request
+from rollyard.dialects.items import read_reply
+from rollyard.dialects.request import Request
 from tests.unit.capture.rig import BY_NAME, PATHS, body_for, echo_and_result, events, user, whole
 
 STEPS = [{"reasoning": "Hm.", "text": "Looking, café.", "shell": "ls -l"}, {"text": "Done."}]
@@ -99,8 +99,10 @@ def test_tool_calls_that_share_an_index_stay_apart():
         {"id": "b", "function": {"name": "bash", "arguments": '{"n":'}},
         {"function": {"arguments": " 2}"}},
     ]
-    chunks = [{"choices": [{"delta": {"tool_calls": [piece | {"index": 0}]}}]} for piece in pieces]
-    (item,) = read_reply("chat", BY_NAME["chat"].assemble([*chunks, {"done": True}]))
+    assembly = BY_NAME["chat"].assembly()
+    for piece in pieces:
+        assembly.add({"choices": [{"delta": {"tool_calls": [piece | {"index": 0}]}}]})
+    (item,) = read_reply("chat", assembly.reply())
     assert [(call.id, call.name, call.arguments) for call in item.calls] == [
         ("a", "bash", {"n": 1}),
         ("b", "bash", {"n": 2}),

@@ -11,7 +11,7 @@ from aiohttp.test_utils import TestServer
 from rollyard.capture import patience
 from rollyard.capture.failures import read_error
 from rollyard.capture.holds import Holds
-from rollyard.record.items import merged, read_reply
+from rollyard.dialects.items import merged, read_reply
 from tests.unit.capture.rig import PATHS, body_for, user, whole
 
 KEY = "sk-a/b+0123456789"

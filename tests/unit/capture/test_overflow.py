@@ -6,10 +6,9 @@ import json
 import aiohttp
 import pytest
 
-from rollyard.capture.dialects import DIALECTS
-from rollyard.capture.dialects.base import read_events
 from rollyard.capture.failures import Kind, read_error
-from tests.unit.capture.rig import PATHS, body_for, events, system, user
+from rollyard.dialects import DIALECTS
+from tests.unit.capture.rig import PATHS, body_for, events, system, user, whole
 
 OVERFLOW = {"fault": {"kind": "overflow"}}
 SUMMARY = "So far the agent has listed the files."
@@ -41,11 +40,11 @@ def test_only_an_overflow_is_taken_for_one(status, message, kind):
 
 
 @pytest.mark.parametrize("kind", ["overflow", "stream_overflow"])
-@pytest.mark.parametrize("dialect", DIALECTS, ids=lambda dialect: dialect.name)
+@pytest.mark.parametrize("dialect", DIALECTS.values(), ids=lambda dialect: dialect.name)
 async def test_length_stop_answers_with_an_empty_reply(rig, dialect, kind):
     run = await rig({"faults": [{"kind": kind}]}, on_overflow="LengthStop")
     status, text = await run.post(body_for(dialect.name, stream=True), dialect.name)
-    assert (status, dialect.ending(dialect.assemble(read_events(text.encode()))).stop_reason) == (
+    assert (status, dialect.ending(whole(dialect.name, text, True)).stop_reason) == (
         200,
         "length",
     )

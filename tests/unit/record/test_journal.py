@@ -65,7 +65,7 @@ def test_storage_is_linear(session, tmp_path):
     [
         (lambda lines: lines[1:], "is missing"),
         (lambda lines: [*lines[:2], lines[2][:40]], "not a valid Call"),
-        (lambda lines: [lines[0].replace(b'"formatVersion":1', b'"formatVersion":2')], "upgrade rollyard"),
+        (lambda lines: [lines[0].replace(b'"formatVersion":2', b'"formatVersion":3')], "upgrade rollyard"),
     ],
 )
 def test_a_damaged_or_later_journal_is_refused(tmp_path, damage, said):

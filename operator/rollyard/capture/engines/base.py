@@ -7,9 +7,9 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
 
-from rollyard.capture.dialects.base import Ending, Json
 from rollyard.capture.failures import Fault, Kind
-from rollyard.record.items import as_dict, objects
+from rollyard.dialects.base import Ending
+from rollyard.dialects.values import Json, as_dict, objects
 from rollyard.record.writer import Sampled
 
 # Posts JSON to a path: below the API root, or with a leading slash below the server's own root.

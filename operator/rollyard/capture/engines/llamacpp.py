@@ -11,11 +11,10 @@ import re
 
 import msgspec
 
-from rollyard.capture.dialects.base import Json, count, read_object
 from rollyard.capture.engines.base import Engine, Found, Post, aligned, cut_array, is_subsequence, scored
 from rollyard.capture.failures import Fault, Kind
-from rollyard.record.calls import parse
-from rollyard.record.items import as_dict, objects
+from rollyard.dialects.replies import read_object
+from rollyard.dialects.values import Json, as_dict, count, objects, parse
 
 _TOKENS = re.compile(rb'"tokens"\s*:\s*\[')
 _ANY_SEED = (None, -1, 0xFFFFFFFF)

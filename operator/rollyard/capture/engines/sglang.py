@@ -1,8 +1,7 @@
 """SGLang, as read from the source of 1.0.1."""
 
-from rollyard.capture.dialects.base import Json
 from rollyard.capture.engines.base import Engine, Found, aligned, scored, versions
-from rollyard.record.items import as_dict
+from rollyard.dialects.values import Json, as_dict
 
 
 class SGLang(Engine):

@@ -1,7 +1,7 @@
 """vLLM, as read from the source of 0.35.0."""
 
-from rollyard.capture.dialects.base import Json
 from rollyard.capture.engines.base import Engine, Found, scored, versions
+from rollyard.dialects.values import Json
 
 _UNSCORED = -9999.0  # what it reports in place of a logprob that it does not have
 

@@ -1,14 +1,14 @@
 """Anthropic's Messages."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Mapping
+from typing import ClassVar
 
 import msgspec
 
-from rollyard.capture.dialects.base import Dialect, Ending, Json, count, event
-from rollyard.record.calls import parse
-from rollyard.record.items import as_dict, as_text, objects
-from rollyard.record.writer import Request
+from rollyard.dialects.base import Assembly, Dialect, Ending, event
+from rollyard.dialects.request import Request
+from rollyard.dialects.values import Json, as_dict, as_text, count, objects, parse
 
 _STOP_REASONS = {
     "end_turn": "stop",
@@ -18,44 +18,29 @@ _STOP_REASONS = {
     "model_context_window_exceeded": "length",
 }
 _ERROR_TYPES = {404: "not_found_error", 413: "request_too_large", 429: "rate_limit_error"}
+_AGENT_TOOLS = ("custom", "bash_", "text_editor_", "computer_", "memory_", "tool_search_")
 _TOO_LONG = "prompt is too long"  # the words on which Claude Code compacts
 
 
 class Messages(Dialect):
+    """Anthropic's Messages."""
+
     name = "messages"
     title = "Anthropic Messages"
     path = "messages"
+    history_field = "messages"
+    system_fields = ("system",)
+    hosted_fields = ("mcp_servers", "container")
+    default_headers: ClassVar[Mapping[str, str]] = {"anthropic-version": "2023-06-01"}
+    key_header = "x-api-key"
     output_limits = ("max_tokens",)
     keep_alive = b'event: ping\ndata: {"type":"ping"}\n\n'
 
-    def assemble(self, events: Iterable[Json]) -> Json | None:
-        reply: Json = {}
-        blocks: dict[int, Json] = {}
-        pieces: dict[tuple[int, str], list[str]] = defaultdict(list)
-        for data in events:
-            index, delta = count(data, "index"), as_dict(data.get("delta"))
-            match data.get("type"):
-                case "message_start":
-                    reply = as_dict(data.get("message"))
-                case "content_block_start":
-                    blocks[index] = as_dict(data.get("content_block"))
-                case "content_block_delta" if index in blocks:
-                    if "citation" in delta:
-                        blocks[index]["citations"] = [
-                            *objects(blocks[index].get("citations")),
-                            delta["citation"],
-                        ]
-                    for name, value in delta.items():
-                        if name != "type" and isinstance(value, str):
-                            pieces[index, name].append(value)
-                case "message_delta":
-                    usage = {name: v for name, v in as_dict(data.get("usage")).items() if v is not None}
-                    reply |= delta | {"usage": as_dict(reply.get("usage")) | usage}
-                case "message_stop":
-                    for (index, name), texts in pieces.items():
-                        _finish(blocks[index], name, "".join(texts))
-                    return reply | {"content": list(blocks.values())}
-        return None
+    def agent_runs(self, tool: Json) -> bool:
+        return (as_text(tool.get("type")) or "custom").startswith(_AGENT_TOOLS)
+
+    def assembly(self) -> Assembly:
+        return _Blocks()
 
     def ending(self, reply: Json) -> Ending | None:
         if not isinstance(reply.get("content"), list):
@@ -63,7 +48,7 @@ class Messages(Dialect):
         usage, reason = reply.get("usage"), as_text(reply.get("stop_reason"))
         cached = count(usage, "cache_read_input_tokens")
         sent = count(usage, "input_tokens") + count(usage, "cache_creation_input_tokens") + cached
-        return Ending(_STOP_REASONS.get(reason, reason) or None, sent, count(usage, "output_tokens"), cached)
+        return Ending.of(_STOP_REASONS.get(reason, reason), sent, count(usage, "output_tokens"), cached)
 
     def stream(self, reply: Json, request: Request) -> bytes:
         events: list[Json] = [
@@ -107,6 +92,44 @@ class Messages(Dialect):
 
     def error_event(self, status: int, message: str, *, overflow: bool = False) -> bytes:
         return event(self.error(status, message, overflow=overflow))
+
+
+class _Blocks(Assembly):
+    def __init__(self) -> None:
+        self._reply: Json = {}
+        self._blocks: dict[int, Json] = {}
+        self._texts: dict[tuple[int, str], bytearray] = defaultdict(bytearray)
+        self._stopped = False
+
+    def add(self, data: Json) -> None:
+        index, delta = count(data, "index"), as_dict(data.get("delta"))
+        match data.get("type"):
+            case "message_start":
+                self._reply = as_dict(data.get("message"))
+            case "content_block_start":
+                self._blocks[index] = as_dict(data.get("content_block"))
+            case "content_block_delta" if (block := self._blocks.get(index)) is not None:
+                if "citation" in delta:
+                    block["citations"] = cited if isinstance(cited := block.get("citations"), list) else []
+                    block["citations"].append(delta["citation"])
+                for name, value in delta.items():
+                    if name != "type" and isinstance(value, str):
+                        self._texts[index, name] += value.encode()
+            case "message_delta":
+                usage = {name: v for name, v in as_dict(data.get("usage")).items() if v is not None}
+                self._reply |= delta | {"usage": as_dict(self._reply.get("usage")) | usage}
+            case "message_stop":
+                self._stopped = True
+
+    def reply(self) -> Json:
+        blocks = {index: dict(block) for index, block in self._blocks.items()}
+        for (index, name), text in self._texts.items():
+            _finish(blocks[index], name, text.decode())
+        return (
+            self._reply
+            | {"content": list(blocks.values())}
+            | ({} if self._stopped else {"stop_reason": None})
+        )
 
 
 def _finish(block: Json, name: str, text: str) -> None:

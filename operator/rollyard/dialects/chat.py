@@ -3,30 +3,38 @@
 import json
 import re
 import time
-from collections.abc import Iterable
 from typing import Any
 
-from rollyard.capture.body import field
-from rollyard.capture.dialects.base import Dialect, Ending, Json, count, event, openai_error
-from rollyard.record.calls import parse
-from rollyard.record.items import as_dict, as_text, objects
-from rollyard.record.writer import Request
+from rollyard.dialects.base import Assembly, Dialect, Ending, event, output_tokens
+from rollyard.dialects.errors import openai_error
+from rollyard.dialects.request import Request
+from rollyard.dialects.values import Json, as_dict, as_text, count, objects, parse
 
 _DONE = b"data: [DONE]\n\n"
 _USAGE_CHUNK = re.compile(rb'^data:(?=.*"usage": ?\{).*"choices": ?\[\].*\n\r?\n', re.MULTILINE)
+_LENGTH = ("max_tokens", "model_length", "model_context_window_exceeded")
 _SENT_WHOLE = ("role", "id", "type", "finish_reason", "stop_reason", "format")
 
 
 class Chat(Dialect):
+    """OpenAI's Chat Completions, which nearly every engine and gateway also speaks."""
+
     name = "chat"
     title = "Chat Completions"
     path = "chat/completions"
+    history_field = "messages"
+    content_fields = ("prediction",)
+    hosted_fields = (
+        *("web_search_options", "search_parameters", "enable_search", "web_search"),
+        *("plugins", "mcp_servers", "data_sources"),
+    )
+    keeps_overflow_body = True
     output_limits = ("max_tokens", "max_completion_tokens")
     keep_alive = b": keep-alive\n\n"
 
     def stream_overrides(self, request: Request) -> Json:
         """A stream reports its usage only when asked."""
-        return {"stream_options": as_dict(field(request, "stream_options")) | {"include_usage": True}}
+        return {"stream_options": as_dict(request.field("stream_options")) | {"include_usage": True}}
 
     def relay(self, stream: bytes, request: Request) -> bytes:
         """A client that did not ask for usage may not expect a chunk without choices."""
@@ -35,35 +43,25 @@ class Chat(Dialect):
         tail = stream.rfind(b"\n", 0, max(0, len(stream) - 8192)) + 1
         return stream[:tail] + _USAGE_CHUNK.sub(b"", stream[tail:])
 
-    def assemble(self, events: Iterable[Json]) -> Json | None:
-        reply: Json = {}
-        choices: dict[int, Json] = {}
-        calls: dict[int, dict[Any, Json]] = {}
-        done = False
-        for chunk in events:
-            done |= chunk.pop("done", False) is True
-            for part in objects(chunk.pop("choices", None)):
-                index, delta = count(part, "index"), as_dict(part.pop("delta", None))
-                for call in objects(delta.pop("tool_calls", None)):
-                    _add_call(calls.setdefault(index, {}), call)
-                blank = {"index": index, "message": {"role": "assistant", "content": None}}
-                _add(choices.setdefault(index, blank), part | {"message": delta})
-            reply |= {name: value for name, value in chunk.items() if value is not None}
-        if not choices or not (done or all(choice.get("finish_reason") for choice in choices.values())):
-            return None
-        for index, made in calls.items():
-            choices[index]["message"]["tool_calls"] = list(made.values())
-        return reply | {"object": "chat.completion", "choices": [choices[i] for i in sorted(choices)]}
+    def agent_runs(self, tool: Json) -> bool:
+        return tool.get("type", "function" in tool and "function") in ("function", "custom")
+
+    def assembly(self) -> Assembly:
+        return _Chunks()
 
     def ending(self, reply: Json) -> Ending | None:
         choices, usage = objects(reply.get("choices")), reply.get("usage")
         if not choices:
             return None
-        reason = as_text(choices[0].get("finish_reason")) or None
+        reasons = [as_text(choice.get("finish_reason")) for choice in choices]
+        reason = "error" if any(choice.get("error") for choice in choices) else min(reasons) and reasons[0]
         if reason == "stop" and as_dict(choices[0].get("message")).get("tool_calls"):
             reason = "tool_calls"
-        cached = count(usage, "prompt_tokens_details", "cached_tokens")
-        return Ending(reason, count(usage, "prompt_tokens"), count(usage, "completion_tokens"), cached)
+        reason = "length" if reason in _LENGTH else reason
+        sent, written = count(usage, "prompt_tokens"), count(usage, "completion_tokens")
+        reasoning = count(usage, "completion_tokens_details", "reasoning_tokens")
+        written = output_tokens(usage, sent, written, reasoning)
+        return Ending.of(reason, sent, written, count(usage, "prompt_tokens_details", "cached_tokens"))
 
     def stream(self, reply: Json, request: Request) -> bytes:
         head = {name: reply.get(name) for name in ("id", "created", "model")} | {
@@ -108,8 +106,30 @@ class Chat(Dialect):
         return event({"type": "error"} | self.error(status, message, overflow=overflow), named=False) + _DONE
 
 
+class _Chunks(Assembly):
+    def __init__(self) -> None:
+        self._reply: Json = {}
+        self._choices: dict[int, Json] = {}
+        self._calls: dict[int, dict[Any, Json]] = {}
+
+    def add(self, data: Json) -> None:
+        for part in objects(data.pop("choices", None)):
+            index, delta = count(part, "index"), as_dict(part.pop("delta", None))
+            for call in objects(delta.pop("tool_calls", None)):
+                _add_call(self._calls.setdefault(index, {}), call)
+            blank = {"index": index, "message": {"role": "assistant", "content": None}}
+            _add(self._choices.setdefault(index, blank), part | {"message": delta})
+        self._reply |= {name: value for name, value in data.items() if value is not None}
+
+    def reply(self) -> Json:
+        for index, made in self._calls.items():
+            self._choices[index]["message"]["tool_calls"] = list(made.values())
+        choices = [self._choices[index] for index in sorted(self._choices)]
+        return self._reply | {"object": "chat.completion", "choices": choices}
+
+
 def _wants_usage(request: Request) -> bool:
-    return as_dict(field(request, "stream_options")).get("include_usage") is True
+    return as_dict(request.field("stream_options")).get("include_usage") is True
 
 
 def _add_call(calls: dict[Any, Json], delta: Json) -> None:

@@ -1,46 +1,56 @@
 """OpenAI's Responses."""
 
 import time
-from collections.abc import Iterable
 
-from rollyard.capture.dialects.base import Dialect, Ending, Json, count, event, openai_error
-from rollyard.record.items import as_dict, as_text, objects
-from rollyard.record.writer import Request
+from rollyard.dialects.base import Assembly, Dialect, Ending, event, output_tokens
+from rollyard.dialects.errors import openai_error
+from rollyard.dialects.request import Request
+from rollyard.dialects.values import Json, as_dict, as_text, count, objects
+
+_AGENT_TOOLS = ("function", "custom", "local_shell", "shell", "apply_patch", "tool_search")
 
 
 class Responses(Dialect):
+    """OpenAI's Responses."""
+
     name = "responses"
     title = "Responses"
     path = "responses"
+    history_field = "input"
+    system_fields = ("instructions",)
+    content_fields = ("previous_response_id", "conversation", "prompt")
+    overflow_is_event = True  # Codex
     output_limits = ("max_output_tokens",)
     # Codex times the gap between events, and a comment is not one.
     keep_alive = b'event: keepalive\ndata: {"type":"keepalive","sequence_number":0}\n\n'
 
-    def assemble(self, events: Iterable[Json]) -> Json | None:
-        items: list[Json] = []
-        for data in events:
-            if data.get("type") == "response.output_item.done":
-                items.append(as_dict(data.get("item")))
-            elif data.get("type") in ("response.completed", "response.incomplete"):
-                reply = as_dict(data.get("response"))
-                return reply | {"output": reply.get("output") or items}
-        return None
+    def agent_runs(self, tool: Json) -> bool:
+        kind = as_text(tool.get("type"))
+        if kind == "namespace":
+            return all(member.get("type") in _AGENT_TOOLS for member in objects(tool.get("tools")))
+        local = as_dict(tool.get("environment")).get("type", "local") == "local"
+        return (kind in _AGENT_TOOLS and local) or kind.startswith("computer")
+
+    def assembly(self) -> Assembly:
+        return _Outputs()
 
     def ending(self, reply: Json) -> Ending | None:
         if not isinstance(reply.get("output"), list):
             return None
         called = any(as_text(item.get("type")).endswith("_call") for item in objects(reply["output"]))
-        reason = "tool_calls" if called else "stop"
-        if reply.get("status") == "incomplete":
-            reason = as_text(as_dict(reply.get("incomplete_details")).get("reason")) or "length"
-        reason = "abort" if reply.get("status") in ("cancelled", "failed") else reason
+        cause = as_text(as_dict(reply.get("incomplete_details")).get("reason"))
+        reason = {
+            "completed": "tool_calls" if called else "stop",
+            "incomplete": "length" if cause in ("", "max_output_tokens") else cause,
+            "cancelled": "abort",
+            "failed": "abort",
+        }.get(as_text(reply.get("status")), "")
         usage = reply.get("usage")
-        return Ending(
-            "length" if reason == "max_output_tokens" else reason,
-            count(usage, "input_tokens"),
-            count(usage, "output_tokens"),
-            count(usage, "input_tokens_details", "cached_tokens"),
+        sent, written = count(usage, "input_tokens"), count(usage, "output_tokens")
+        written = output_tokens(
+            usage, sent, written, count(usage, "output_tokens_details", "reasoning_tokens")
         )
+        return Ending.of(reason, sent, written, count(usage, "input_tokens_details", "cached_tokens"))
 
     def stream(self, reply: Json, request: Request) -> bytes:
         begun: Json = reply | {
@@ -79,3 +89,22 @@ class Responses(Dialect):
         failed = {"id": "resp_failed", "object": "response", "status": "failed", "output": []}
         response = failed | {"error": {"code": code, "message": message}}
         return event({"type": "response.failed", "sequence_number": 0, "response": response})
+
+
+class _Outputs(Assembly):
+    """The last event repeats the whole reply, but some servers leave the output out of it."""
+
+    def __init__(self) -> None:
+        self._reply: Json = {}
+        self._items: list[Json] = []
+
+    def add(self, data: Json) -> None:
+        kind = as_text(data.get("type")).removeprefix("response.")
+        if kind == "output_item.done":
+            self._items.append(as_dict(data.get("item")))
+        elif kind in ("completed", "incomplete"):
+            self._reply = as_dict(data.get("response"))
+            self._reply["status"] = self._reply.get("status") or kind
+
+    def reply(self) -> Json:
+        return self._reply | {"output": self._reply.get("output") or self._items}

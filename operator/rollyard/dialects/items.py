@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from rollyard.record.calls import parse
+from rollyard.dialects.values import as_dict, as_text, objects, parse
 
 _MOST_ARGUMENT_LEVELS = 100
 _MOST_ARGUMENT_VALUES = 100_000  # parsed, each takes some fifty times its size
@@ -28,18 +28,6 @@ class Item(msgspec.Struct, frozen=True):
         """Ignores what agents change when they echo a message: layout, key order, cache marks, reasoning."""
         calls = [(call.name, call.arguments) for call in self.calls]
         return hash((self.role, self.text.strip(), self.call_id, msgspec.json.encode(calls, order="sorted")))
-
-
-def as_dict(value: Any) -> dict[str, Any]:
-    return value if isinstance(value, dict) else {}
-
-
-def as_text(value: Any) -> str:
-    return value if isinstance(value, str) else ""
-
-
-def objects(value: Any) -> list[dict[str, Any]]:
-    return [entry for entry in value if isinstance(entry, dict)] if isinstance(value, list) else []
 
 
 def text_of(content: Any) -> str:
