@@ -9,6 +9,7 @@ API_VERSION = f"{GROUP}/{VERSION}"
 ROLLOUT_LABEL = f"{GROUP}/rollout"
 BENCHMARK_LABEL = f"{GROUP}/benchmark"
 ROLE_LABEL = f"{GROUP}/role"  # rollout | import; on every pod that the operator makes
+HELPER_LABEL = f"{GROUP}/helper"  # import | network-probe; which kind of helper a pod is
 NETWORK_LABEL = f"{GROUP}/network"  # public | none; what the NetworkPolicies select on
 
 # On a Rollout that a Benchmark owns: its folder under the Benchmark's, and its agent's name there.
@@ -25,8 +26,8 @@ CAPTURE_CONTAINER = "capture"
 SANDBOX_CONTAINER = "sandbox"
 GRADER_CONTAINER = "grader"
 TOOLCHAIN_CONTAINER = "toolchain"
-IMPORT_CONTAINER = "import"
-CONTAINERS = (CAPTURE_CONTAINER, SANDBOX_CONTAINER, GRADER_CONTAINER, TOOLCHAIN_CONTAINER, IMPORT_CONTAINER)
+HELPER_CONTAINER = "helper"
+CONTAINERS = (CAPTURE_CONTAINER, SANDBOX_CONTAINER, GRADER_CONTAINER, TOOLCHAIN_CONTAINER, HELPER_CONTAINER)
 
 # In each served namespace; its key holds that namespace's `api.settings.Tenant` as JSON.
 TENANT_CONFIG_MAP = "rollyard-tenant"

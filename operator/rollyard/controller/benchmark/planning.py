@@ -7,8 +7,8 @@ from rollyard.api.agent import AgentSpec
 from rollyard.api.base import explain
 from rollyard.api.benchmark import MAX_SLOTS, BenchmarkSpec
 from rollyard.api.settings import PinnedSettings, Tenant
-from rollyard.controller.benchmark.imports import Import
-from rollyard.controller.benchmark.unplanned import PlanError, Waiting
+from rollyard.controller.benchmark.git_import import GitImport
+from rollyard.controller.benchmark.plan_errors import PlanError, Waiting
 from rollyard.controller.runtime.context import Context
 from rollyard.controller.runtime.policy import check_dataset
 from rollyard.formats import codec
@@ -26,13 +26,15 @@ def plan_uri(folder: str) -> str:
     return layout.join(folder, PLAN)
 
 
-async def write_plan(context: Context, item: Object, spec: BenchmarkSpec, folder: str, git: Import) -> None:
+async def write_plan(
+    context: Context, item: Object, spec: BenchmarkSpec, folder: str, git: GitImport
+) -> None:
     """If another operator got there first its plan stands, so the caller reads back what is stored."""
     namespace, name, uid = (item["metadata"][key] for key in ("namespace", "name", "uid"))
     agents = await _agents(context, namespace, spec)
     origin = None
     if spec.git:
-        commit, dataset = await git.result(item, spec, spec.git)
+        commit, dataset = await git.result(item, spec.git)
         origin = GitOrigin(url=spec.git.url, ref=spec.git.ref, path=spec.git.path, commit=commit)
     else:
         dataset = _allowed(spec.dataset.uri if spec.dataset else "", context.tenants[namespace])

@@ -3,7 +3,6 @@
 All that it holds in memory can be rebuilt from the store and the cache, and is dropped when a run ends.
 """
 
-import time
 from dataclasses import dataclass
 
 from pydantic import ValidationError
@@ -13,11 +12,12 @@ from rollyard.api.benchmark import BenchmarkSpec, BenchmarkStatus
 from rollyard.api.rollout import TERMINAL_PHASES
 from rollyard.controller.benchmark import planning, summary
 from rollyard.controller.benchmark.children import cancel_rollouts
-from rollyard.controller.benchmark.imports import Import
+from rollyard.controller.benchmark.git_import import GitImport
+from rollyard.controller.benchmark.plan_errors import PlanError, Waiting
 from rollyard.controller.benchmark.run import Run
 from rollyard.controller.benchmark.summary import State
-from rollyard.controller.benchmark.unplanned import PlanError, Waiting
 from rollyard.controller.runtime.context import Context
+from rollyard.controller.runtime.queue import loop_time
 from rollyard.controller.runtime.status import reason_of, write_status
 from rollyard.formats.codec import FormatError
 from rollyard.kube.client import BENCHMARKS, KubeError, Object
@@ -36,7 +36,7 @@ _PAUSE_PER_ACTIVE = 0.0005
 class _Memory:
     uid: str
     folder: str
-    git: Import
+    git: GitImport
     spec: BenchmarkSpec | None = None
     generation: int = 0  # of `spec`
     run: Run | None = None
@@ -59,7 +59,7 @@ class BenchmarkReconciler:
             del self._memories[namespace, name]
             await self._rest(item, memory)
             return None
-        if (early := memory.next_pass - time.monotonic()) > 0:
+        if (early := memory.next_pass - loop_time()) > 0:
             return early
         try:
             state, delay = await self._advance(item, memory)
@@ -78,7 +78,7 @@ class BenchmarkReconciler:
         memory = self._memories.get((namespace, name))
         if memory is None or memory.uid != uid:
             folder = layout.benchmark_folder(self._context.tenants[namespace].store.url, namespace, name, uid)
-            memory = self._memories[namespace, name] = _Memory(uid, folder, Import(self._context))
+            memory = self._memories[namespace, name] = _Memory(uid, folder, GitImport(self._context))
         return memory
 
     async def _advance(self, item: Object, memory: _Memory) -> tuple[State, float | None]:
@@ -99,7 +99,7 @@ class BenchmarkReconciler:
         if (spec.retry_round or 0) > run.progress.round:
             run.progress.begin_round(spec.retry_round or 0)
             run.refusal = None
-        memory.next_pass = time.monotonic() + len(run.progress.active) * _PAUSE_PER_ACTIVE
+        memory.next_pass = loop_time() + len(run.progress.active) * _PAUSE_PER_ACTIVE
         await run.collect()
         await run.prune()
         if not (cancel or spec.suspend or run.refusal):
@@ -134,7 +134,7 @@ class BenchmarkReconciler:
 
     async def _publish(self, item: Object, memory: _Memory, state: State) -> float | None:
         """Writes the status, or returns the seconds until it may."""
-        old, now = item["status"], time.monotonic()
+        old, now = item["status"], loop_time()
         current = (old.get("phase"), old["observedGeneration"]) == (
             state.phase,
             item["metadata"]["generation"],
@@ -147,7 +147,7 @@ class BenchmarkReconciler:
             "message": state.message,
             "artifacts": memory.folder,
             "retry_round": item["spec"].get("retryRound"),
-            "completion_time": timestamp(time.time()) if state.phase in TERMINAL_PHASES else None,
+            "completion_time": timestamp(self._context.now()) if state.phase in TERMINAL_PHASES else None,
         }
         status = status.model_copy(update=changes)
         written = await write_status(

@@ -4,7 +4,6 @@ A slot is counted as active before its Rollout is created, and stops counting on
 ended or is proved gone. So neither a slow watch nor a lost reply can make it exceed `parallelism`.
 """
 
-import time
 from collections import OrderedDict
 from itertools import islice
 from typing import Self
@@ -14,6 +13,7 @@ from rollyard.controller.benchmark.breaker import Verdict
 from rollyard.controller.benchmark.children import build_rollout, has_ended, owned, slot_name
 from rollyard.controller.benchmark.progress import Progress
 from rollyard.controller.runtime.context import Context
+from rollyard.controller.runtime.queue import loop_time
 from rollyard.formats.benchmark import Slot
 from rollyard.formats.codec import FormatError
 from rollyard.formats.result import Result
@@ -66,7 +66,7 @@ class Run:
 
     async def collect(self) -> None:
         """Counts the results of the Rollouts that have ended or gone."""
-        now = time.monotonic()
+        now = loop_time()
         self._look_again = {slot: when for slot, when in self._look_again.items() if when > now}
         settled = [
             slot
@@ -107,7 +107,7 @@ class Run:
             await self.context.create(ROLLOUTS, self.plan.namespace, body)
         except KubeError as error:
             if error.status == 409 or not 400 <= error.status < 500:
-                self._look_again[slot] = time.monotonic() + _LOOK_AGAIN_SECONDS  # it may exist
+                self._look_again[slot] = loop_time() + _LOOK_AGAIN_SECONDS  # it may exist
             else:
                 self.progress.release(slot)
             if error.status == 422:
@@ -117,7 +117,7 @@ class Run:
     async def _settle(self, slot: Slot) -> None:
         child = self._child(slot)
         if child is None and await self._lingers(slot):
-            self._look_again[slot] = time.monotonic() + _LOOK_AGAIN_SECONDS
+            self._look_again[slot] = loop_time() + _LOOK_AGAIN_SECONDS
             return
         if result := await self._read(slot):
             self.progress.record(slot, self._verdict(slot, result))
@@ -128,7 +128,7 @@ class Run:
             self.stuck.setdefault(
                 slot, f"{uri} is missing: delete Rollout {self._name(slot)} to run it again"
             )
-            self._look_again[slot] = time.monotonic() + _STUCK_SECONDS
+            self._look_again[slot] = loop_time() + _STUCK_SECONDS
             return
         self.progress.release(slot)
 

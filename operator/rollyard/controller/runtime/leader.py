@@ -7,9 +7,9 @@ Lease's whole duration. As in client-go, expiry is judged by our own clock, from
 import asyncio
 import contextlib
 import logging
-import time
 from datetime import UTC, datetime
 
+from rollyard.controller.runtime.queue import loop_time
 from rollyard.kube.client import LEASES, Kube, KubeError, Object
 from rollyard.util.errors import RollyardError
 
@@ -25,7 +25,7 @@ class Lease:
     def __init__(self, kube: Kube, namespace: str, name: str, identity: str) -> None:
         self._kube, self._namespace, self._name, self._identity = kube, namespace, name, identity
         self._lease: Object = {}
-        self._changed_at = time.monotonic()
+        self._changed_at = loop_time()
 
     async def acquire(self) -> None:
         announced = False
@@ -49,7 +49,7 @@ class Lease:
         """Raises once the Lease may be someone else's, before they could begin to act."""
         while True:
             try:
-                async with asyncio.timeout(self._changed_at + _GIVE_UP_AFTER - time.monotonic()):
+                async with asyncio.timeout(self._changed_at + _GIVE_UP_AFTER - loop_time()):
                     await asyncio.sleep(_RENEW_EVERY)
                     await self._renew()
             except TimeoutError:
@@ -81,7 +81,7 @@ class Lease:
     async def _take(self) -> bool:
         await self._read()
         ours = self._holder == self._identity
-        if self._holder and not ours and time.monotonic() - self._changed_at < DURATION:
+        if self._holder and not ours and loop_time() - self._changed_at < DURATION:
             return False
         now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
         spec: Object = {"holderIdentity": self._identity, "leaseDurationSeconds": DURATION, "renewTime": now}
@@ -91,11 +91,11 @@ class Lease:
     async def _read(self) -> None:
         lease = await self._kube.get(LEASES, self._namespace, self._name) or {}
         if lease.get("spec") != self._lease.get("spec"):
-            self._changed_at = time.monotonic()
+            self._changed_at = loop_time()
         self._lease = lease
 
     async def _write(self, spec: Object) -> None:
-        asked_at = time.monotonic()
+        asked_at = loop_time()
         if self._lease:
             body = {"metadata": {"resourceVersion": self._lease["metadata"]["resourceVersion"]}, "spec": spec}
             self._lease = await self._kube.patch(LEASES, self._namespace, self._name, body)

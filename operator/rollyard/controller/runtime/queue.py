@@ -15,6 +15,11 @@ _FIRST_BACKOFF = 0.25
 _MAX_BACKOFF = 15.0
 
 
+def loop_time() -> float:
+    """The clock for pauses and intervals. It never steps back, and tests make it virtual."""
+    return asyncio.get_running_loop().time()
+
+
 class Again(Exception):
     """The work failed and has been reported: try it again after a backoff."""
 

@@ -4,5 +4,5 @@ from tests.unit.controller.benchmark.world import World
 
 
 @pytest.fixture
-def world(monkeypatch):
-    return World(monkeypatch)
+def world():
+    return World()

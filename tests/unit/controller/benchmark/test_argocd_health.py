@@ -3,9 +3,12 @@
 from pathlib import Path
 
 import lupa.lua51
+import pytest
 import yaml
 
 from rollyard.kube.client import BENCHMARKS
+
+pytestmark = pytest.mark.looptime(idle_timeout=None)
 
 EXAMPLE = Path(__file__).parents[4] / "examples/gitops/argocd/health.yaml"
 

@@ -7,6 +7,8 @@ from rollyard.api import names
 from rollyard.kube.client import BENCHMARKS, PODS, ROLLOUTS, KubeError
 from tests.unit.controller.benchmark.world import World, task_of
 
+pytestmark = pytest.mark.looptime(idle_timeout=None)
+
 
 async def test_rollouts_start_task_by_task_within_parallelism(world):
     await world.apply(agents=("a", "b"), rolloutsPerTask=2, parallelism=5)
@@ -115,8 +117,8 @@ async def test_a_rollout_that_fails_after_the_round_was_raised_is_retried_once(w
     assert (status["phase"], world.reason) == ("Failed", "NothingGraded")
 
 
-async def test_pruned_rollouts_still_count_after_a_restart(monkeypatch):
-    world = World(monkeypatch, keep_finished=2)
+async def test_pruned_rollouts_still_count_after_a_restart():
+    world = World(keep_finished=2)
     await world.apply(7, parallelism=1)
     for _ in range(5):
         await world.end(world.running[0])
@@ -182,10 +184,8 @@ async def test_status_writes_and_store_reads_do_not_outgrow_the_run(world):
 
 
 @pytest.mark.parametrize("seed", range(25))
-async def test_restarts_late_watches_and_lost_replies_never_repeat_a_slot_or_exceed_parallelism(
-    monkeypatch, seed
-):
-    world, dice = World(monkeypatch, keep_finished=2), random.Random(seed)
+async def test_restarts_late_watches_and_lost_replies_never_repeat_a_slot_or_exceed_parallelism(seed):
+    world, dice = World(keep_finished=2), random.Random(seed)
     await world.apply(5, agents=("a", "b"), rolloutsPerTask=2, parallelism=3)
     for _ in range(100):
         if world.running and dice.random() < 0.4:

@@ -1,4 +1,8 @@
+import pytest
+
 from tests.unit.controller.benchmark.world import agent_of, task_of
+
+pytestmark = pytest.mark.looptime(idle_timeout=None)
 
 GOOD = ("Completed", 1.0)
 

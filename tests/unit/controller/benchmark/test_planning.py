@@ -2,11 +2,15 @@ import json
 
 import pytest
 
-from rollyard.controller.benchmark.importer import REQUEST_VARIABLE, Answer, Request
+from rollyard.api import names
 from rollyard.formats import codec
+from rollyard.helpers.importer import ImportAnswer, ImportRequest
+from rollyard.helpers.protocol import REQUEST_VARIABLE
 from rollyard.kube.client import AGENT_SPECS, PODS
 from rollyard.tasks.datasets.index import Broken
 from tests.unit.controller.benchmark.world import entry, task_of
+
+pytestmark = pytest.mark.looptime(idle_timeout=None)
 
 NAMES = ["a/1", "a/2", "b/1", "b/[2]"]
 GIT = {"url": "https://git.test/$(AWS_SECRET_ACCESS_KEY).git", "secretRef": {"name": "token"}}
@@ -86,7 +90,7 @@ def request_text(pod):
 
 async def end_import(world, answer, **status):
     ended = {"terminated": {"exitCode": 0, "message": codec.encode(answer).decode() if answer else ""}}
-    status = {"phase": "Failed", "containerStatuses": [{"name": "import", "state": ended}]} | status
+    status = {"phase": "Failed", "containerStatuses": [{"name": "helper", "state": ended}]} | status
     world.api.save(PODS, world.pods[0] | {"status": status})
     return await world.settle()
 
@@ -100,18 +104,18 @@ async def test_the_kubelet_finds_no_variable_to_expand_in_a_url(world):
 
 async def test_an_import_outlasts_the_store_and_an_eviction_and_pins_the_commit(world):
     await world.apply(git=GIT)
-    await world.push(2, codec.decode(request_text(world.pods[0]), Request, "").dataset(COMMIT))
+    await world.push(2, codec.decode(request_text(world.pods[0]), ImportRequest, "").dataset(COMMIT))
     for _ in range(4):
-        await end_import(world, Answer(error="no store", store_down=True))
+        await end_import(world, ImportAnswer(error="no store", store_down=True))
     await end_import(world, None, reason="Evicted")
-    status = await end_import(world, Answer(commit=COMMIT))
+    status = await end_import(world, ImportAnswer(commit=COMMIT))
     assert (status["phase"], status["commit"], status["total"], world.pods) == ("Running", COMMIT, 2, [])
 
 
 async def test_an_import_is_over_even_if_an_injected_sidecar_keeps_its_pod_running(world):
     await world.apply(git=GIT)
-    await world.push(2, codec.decode(request_text(world.pods[0]), Request, "").dataset(COMMIT))
-    status = await end_import(world, Answer(commit=COMMIT), phase="Running")
+    await world.push(2, codec.decode(request_text(world.pods[0]), ImportRequest, "").dataset(COMMIT))
+    status = await end_import(world, ImportAnswer(commit=COMMIT), phase="Running")
     assert (status["phase"], status["commit"], world.pods) == ("Running", COMMIT, [])
 
 
@@ -128,3 +132,26 @@ async def test_an_import_that_never_starts_names_its_secret(world):
     await world.step(600)
     assert world.status["phase"] == "Failed"
     assert "within 10m: the pod is starting, and needs Secret token" in world.status["message"]
+
+
+async def test_time_behind_a_scheduling_gate_is_not_time_spent_starting(world):
+    await world.apply(git=GIT)
+    world.api.save(PODS, world.pods[0] | {"spec": {"schedulingGates": [{"name": "queue"}]}})
+    await world.settle()
+    await world.step(7200)
+    assert "scheduling gate queue" in world.status["message"]
+    world.api.save(PODS, world.pods[0] | {"spec": {}})
+    assert (await world.settle())["phase"] == "Pending"
+    await world.step(600)
+    assert world.reason == "ImportFailed"
+
+
+async def test_a_finished_import_leaves_the_benchmarks_other_pods_alone(world):
+    await world.apply(git=GIT)
+    metadata = world.pods[0]["metadata"]
+    other = {"name": "build", "labels": {names.HELPER_LABEL: "build"}}
+    world.api.save(PODS, {"metadata": other | {"ownerReferences": metadata["ownerReferences"]}})
+    await world.push(2, codec.decode(request_text(world.pods[0]), ImportRequest, "").dataset(COMMIT))
+    await end_import(world, ImportAnswer(commit=COMMIT))
+    assert (await world.run())["phase"] == "Succeeded"
+    assert [pod["metadata"]["name"] for pod in world.pods] == ["build"]

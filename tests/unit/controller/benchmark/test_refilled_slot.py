@@ -11,6 +11,8 @@ from rollyard.formats.report import AgentRun, Grading, Report
 from rollyard.kube.client import ROLLOUTS
 from rollyard.storage import layout
 
+pytestmark = pytest.mark.looptime(idle_timeout=None)
+
 GRADED = Report(agent=AgentRun(exit_code=0), grading=Grading(reward=1))
 DISRUPTED = Report(author="operator", failure=Failure(outcome=Outcome.DISRUPTED, message="drained"))
 

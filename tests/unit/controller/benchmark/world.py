@@ -1,16 +1,15 @@
 """The real reconciler, cache and store layout, around a stand-in API server, on a virtual clock."""
 
+import asyncio
 import copy
 import hashlib
 import itertools
-import time
-from types import SimpleNamespace
 
 import obstore.store
 
 from rollyard.api import names
 from rollyard.api.settings import Settings
-from rollyard.controller.benchmark import imports, reconciler, run
+from rollyard.controller.benchmark import reconciler
 from rollyard.controller.runtime.context import Context
 from rollyard.formats import codec
 from rollyard.formats.capture import Usage
@@ -23,6 +22,10 @@ from rollyard.tasks.datasets import index
 from rollyard.util.timestamps import timestamp
 
 DATASET = "s3://bucket/datasets/d"
+
+
+def now():
+    return 1_800_000_000 + asyncio.get_running_loop().time()
 
 
 def entry(name, **fields):
@@ -56,7 +59,7 @@ class Api:
         item, version = copy.deepcopy(item), next(self._versions)
         born = {"namespace": "ns", "uid": f"{version:05x}-uid", "generation": 1}
         item["metadata"] = born | item["metadata"] | {"resourceVersion": str(version)}
-        item["metadata"].setdefault("creationTimestamp", timestamp(time.time()))
+        item["metadata"].setdefault("creationTimestamp", timestamp(now()))
         item.setdefault("status", {"observedGeneration": -1})
         self.objects[kind, item["metadata"]["name"]] = item
         self.unseen.append(("put", kind, item))
@@ -101,11 +104,8 @@ class Api:
 
 
 class World:
-    def __init__(self, monkeypatch, keep_finished=200):
-        self.api, self.store, self.now = Api(), MemoryStore(), 0.0
-        clock = SimpleNamespace(monotonic=lambda: self.now, time=lambda: time.time() + self.now)
-        for module in (reconciler, run, imports):
-            monkeypatch.setattr(module, "time", clock)
+    def __init__(self, keep_finished=200):
+        self.api, self.store = Api(), MemoryStore()
         store = {"url": "s3://bucket", "secretName": "keys"}
         tenant = {"name": "ns", "store": store, "datasetPrefixes": ["s3://bucket/datasets"]}
         self.settings = Settings(
@@ -114,7 +114,7 @@ class World:
         self.restart()
 
     def restart(self):
-        self.context = Context(self.api, self.settings, {})
+        self.context = Context(self.api, self.settings, {}, now)
         self.context.stores["ns"] = self.store
         self.reconciler = reconciler.BenchmarkReconciler(self.context)
         self.api.unseen = [("put", kind, item) for (kind, _), item in self.api.objects.items()]
@@ -143,7 +143,7 @@ class World:
 
     async def step(self, seconds=20):
         """One pass. An error that the work queue would retry is returned."""
-        self.now += seconds
+        await asyncio.sleep(seconds)
         try:
             return await self.reconciler.reconcile("ns", "b")
         except (KubeError, StoreError) as error:
@@ -172,7 +172,7 @@ class World:
             reward=reward,
             usage=Usage(),
             artifacts=layout.slot_folder(self.folder, slot),
-            completion_time=timestamp(self.now),
+            completion_time=timestamp(now()),
             provenance=Provenance(),
         )
         await self.store.put_if_absent(layout.Artifacts(result.artifacts).result, codec.encode(result))

@@ -1,12 +1,13 @@
 """Real git, against repositories that this file serves on loopback."""
 
+import asyncio
 import ssl
 import subprocess
 import threading
 
 import pytest
 
-from rollyard.controller.benchmark import git, importer
+from rollyard.helpers import importer
 from tests.support.git_server import serve
 
 
@@ -47,7 +48,6 @@ def served(tmp_path_factory):
 
 @pytest.fixture
 def run_import(served, tmp_path, monkeypatch):
-    monkeypatch.setattr(git, "_RETRY_SECONDS", ())
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "the-stores-own-key")
 
     def run(area="public", secret=None, **fields):
@@ -56,9 +56,8 @@ def run_import(served, tmp_path, monkeypatch):
         for key, value in (secret or {}).items():
             (tmp_path / "secret" / key).write_bytes(value.encode())
         given = {"url": f"{served[0]}/{area}/tasks", "secret": str(tmp_path / "secret") if secret else None}
-        return importer.run(
-            importer.Request(prefix=f"file://{tmp_path}/out", **given | fields), tmp_path / "work"
-        )
+        request = importer.ImportRequest(prefix=f"file://{tmp_path}/out", retry_seconds=0, **given | fields)
+        return asyncio.run(importer.run(request, tmp_path / "work"))
 
     return run
 

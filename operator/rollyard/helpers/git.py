@@ -4,19 +4,21 @@ git gets an environment of its own, so neither it nor ssh sees the store's crede
 path only ever stand after `--`.
 """
 
+import asyncio
+import functools
 import os
 import re
 import shlex
 import subprocess
-import time
 from pathlib import Path, PurePosixPath
 from urllib.parse import quote, urlsplit
 
 from rollyard.util.errors import RollyardError
+from rollyard.util.retry import retry
+from rollyard.util.text import decode_text, printable
 
 _FETCHED = "refs/rollyard/import"
 _COMMIT = re.compile("[0-9a-f]{40}")
-_RETRY_SECONDS = (1, 4)
 # git would erase a token that was refused, and then report that it has none.
 _READ_ONLY_STORE = '!get() { test "$1" != get || git credential-store get; }; get'
 
@@ -26,7 +28,7 @@ class GitError(RollyardError):
 
 
 def folder_in_repository(path: str | None) -> str:
-    """Without `./` and outer slashes; empty for the root."""
+    """The folder without `./` and outer slashes; empty for the root."""
     parts = PurePosixPath((path or "").lstrip("/")).parts
     if ".." in parts or "\0" in (path or ""):
         raise GitError(f"git.path {path!r} leaves the repository: name a folder inside it")
@@ -34,10 +36,10 @@ def folder_in_repository(path: str | None) -> str:
 
 
 class Checkout:
-    """`secret` is the folder where `secretRef` is mounted, and `work` is an empty one."""
+    """One commit's files, below the empty folder `work`. `secret` is a folder with `secretRef`'s keys."""
 
     def __init__(self, url: str, work: Path, secret: Path | None = None) -> None:
-        self._url = url
+        self._url, self._secret = url, secret
         self._home = work / "home"
         self._home.mkdir(mode=0o700)
         # A task at the repository's root is named after its folder, as it would be in a clone.
@@ -56,26 +58,26 @@ class Checkout:
             "GIT_HTTP_LOW_SPEED_LIMIT": "1",
             "GIT_HTTP_LOW_SPEED_TIME": "120",
         }
-        self._git("init", "--quiet", "--template=")
-        if url.startswith(("http://", "https://")):
-            self._use_token(secret)
-        elif not url.startswith("git://"):
-            self._use_key(secret)
 
-    def fetch(self, ref: str | None) -> str:
-        """Returns the commit."""
+    async def fetch(self, ref: str | None, retry_seconds: float = 5) -> str:
+        """Fetches a branch, a tag or a commit, by default the server's HEAD, and returns its commit."""
+        await self._git("init", "--quiet", "--template=")
+        if self._url.startswith(("http://", "https://")):
+            await self._use_token(self._secret)
+        elif not self._url.startswith("git://"):
+            self._use_key(self._secret)
         refspec = f"{ref or 'HEAD'}:{_FETCHED}"
         try:
-            self._git("fetch", "--quiet", "--no-tags", "--depth=1", "--", self._url, refspec)
+            await self._git("fetch", "--quiet", "--no-tags", "--depth=1", "--", self._url, refspec)
         except GitError:
-            self._reach()
-            return self._fetch_history(ref, refspec)
-        return self._commit(_FETCHED)
+            await self._reach(retry_seconds)
+            return await self._fetch_history(ref, refspec)
+        return await self._commit(_FETCHED)
 
-    def unpack(self, commit: str, path: str | None) -> Path:
+    async def unpack(self, commit: str, path: str | None) -> Path:
         """Writes out the folder `path` alone, and returns it."""
         folder = folder_in_repository(path)
-        listing = self._git("ls-tree", "-r", "-z", commit, "--", f"{folder}/" if folder else ".")
+        listing = await self._git("ls-tree", "-r", "-z", commit, "--", f"{folder}/" if folder else ".")
         modes = {entry.partition("\t")[2]: entry[:6] for entry in listing.split("\0") if entry}
         if not modes:
             raise GitError(f"commit {commit[:12]} has no folder {folder or '/'!r}: check git.path")
@@ -85,40 +87,35 @@ class Checkout:
                     f"{name} is a submodule, and those are not fetched: clone the repository, "
                     "run `rollyard tasks push` and use spec.dataset"
                 )
-        self._git("checkout", "--quiet", commit, "--", folder or ".")
+        await self._git("checkout", "--quiet", commit, "--", folder or ".")
         return self._tree / folder
 
-    def _reach(self) -> None:
+    async def _reach(self, seconds: float) -> None:
         """Tells a repository that cannot be read from a ref that is not in it, and outlasts a blip."""
-        for pause in (*_RETRY_SECONDS, None):
-            try:
-                self._git("ls-remote", "--", self._url, "HEAD")
-                return
-            except GitError as error:
-                if pause is None:
-                    raise GitError(
-                        f"cannot read {self._url}: {error}; check git.url and git.secretRef"
-                    ) from error
-                time.sleep(pause)
+        ask = functools.partial(self._git, "ls-remote", "--", self._url, "HEAD")
+        try:
+            await retry(ask, when=lambda error: isinstance(error, GitError), seconds=seconds, first_pause=1)
+        except GitError as error:
+            raise GitError(f"cannot read {self._url}: {error}; check git.url and git.secretRef") from error
 
-    def _fetch_history(self, ref: str | None, refspec: str) -> str:
+    async def _fetch_history(self, ref: str | None, refspec: str) -> str:
         """For a server that has no shallow fetches, or hands out no commit by its id."""
         by_id = ref is not None and _COMMIT.fullmatch(ref)
         try:
-            self._git(
+            await self._git(
                 "fetch", "--quiet", "--no-tags", "--", self._url, "refs/*:refs/all/*" if by_id else refspec
             )
-            return self._commit(ref if ref and by_id else _FETCHED)
+            return await self._commit(ref if ref and by_id else _FETCHED)
         except GitError as error:
             raise GitError(
                 f"cannot fetch ref {ref or 'HEAD'!r} from {self._url} ({error}): "
                 "set git.ref to a branch, a tag or a whole commit id"
             ) from error
 
-    def _commit(self, name: str) -> str:
-        return self._git("rev-parse", "--verify", f"{name}^{{commit}}").strip()
+    async def _commit(self, name: str) -> str:
+        return (await self._git("rev-parse", "--verify", f"{name}^{{commit}}")).strip()
 
-    def _use_token(self, secret: Path | None) -> None:
+    async def _use_token(self, secret: Path | None) -> None:
         if secret is None:
             return
         password, authority = _read(secret, "password"), _read(secret, "ca.crt")
@@ -131,7 +128,7 @@ class Checkout:
             url, user = urlsplit(self._url), _read(secret, "username") or "x-access-token"
             login = f"{quote(user, safe='')}:{quote(password, safe='')}"
             self._keep(".git-credentials", f"{url.scheme}://{login}@{url.netloc}")
-            self._git("config", "credential.helper", _READ_ONLY_STORE)
+            await self._git("config", "credential.helper", _READ_ONLY_STORE)
 
     def _use_key(self, secret: Path | None) -> None:
         identity = _read(secret, "identity") or _read(secret, "ssh-privatekey")
@@ -155,23 +152,26 @@ class Checkout:
         path.write_text(text + "\n")
         return str(path)
 
-    def _git(self, *arguments: str) -> str:
-        done = subprocess.run(
-            ["git", *arguments],
+    async def _git(self, *arguments: str) -> str:
+        pipe = subprocess.PIPE
+        git = await asyncio.create_subprocess_exec(
+            "git",
+            *arguments,
             env=self._env,
             cwd=self._tree,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
             umask=0o022,
+            stdin=subprocess.DEVNULL,
+            stdout=pipe,
+            stderr=pipe,
         )
-        if done.returncode:
-            said = "".join(c if c.isprintable() else " " for c in done.stderr.decode(errors="replace"))
-            raise GitError(" ".join(said.split())[:400])
-        return done.stdout.decode(errors="replace")
+        output, complaint = await git.communicate()
+        if git.returncode:
+            raise GitError(printable(" ".join(complaint.decode(errors="replace").split()))[:400])
+        return output.decode(errors="replace")
 
 
 def _read(secret: Path | None, key: str) -> str:
-    """As people really save a token or a key: with a BOM, CRLF, or a newline too many or too few."""
+    """Reads a token or a key as people save it: with a BOM, CRLF, or a newline too many or too few."""
     if secret is None or not (secret / key).is_file():
         return ""
-    return (secret / key).read_text("utf-8-sig", errors="replace").strip()
+    return decode_text((secret / key).read_bytes(), "replace").replace("\r\n", "\n").strip()

@@ -1,0 +1,1 @@
+"""The programs that helper pods run, and git."""
