@@ -197,10 +197,12 @@ class AttemptStatus(StatusModel):
 class UsageStatus(StatusModel):
     calls: int = 0
     """Model calls."""
-    input_tokens: int = 0
-    """Prompt tokens over all calls."""
-    output_tokens: int = 0
-    """Sampled tokens over all calls."""
+    input_tokens: int | None = None
+    """Prompt tokens over all calls. Absent if a reply did not report them."""
+    output_tokens: int | None = None
+    """Sampled tokens over all calls, reasoning included. Absent if a reply did not report them."""
+    unmetered_calls: int = 0
+    """Replies that reported no usage."""
     throttled_seconds: float = 0
     """How long the agent's clock was stopped for the model server."""
 

@@ -72,8 +72,8 @@ class Account:
 
     def record(self, exchange: Exchange) -> None:
         facts, request = exchange.facts, exchange.pinned or exchange.request
-        self.usage.input_tokens += facts.input_tokens or 0
-        self.usage.output_tokens += facts.output_tokens or 0
+        self.usage.input_tokens = (self.usage.input_tokens or 0) + (facts.input_tokens or 0)
+        self.usage.output_tokens = (self.usage.output_tokens or 0) + (facts.output_tokens or 0)
         self.served_model = facts.served_model or self.served_model
         self.weight_versions |= dict.fromkeys(facts.weight_versions)
         self._watch_for_loop(facts, request)
@@ -98,7 +98,7 @@ class Account:
         capture, journal = self.capture, self.journal
         for used, limit, name in (
             (self.usage.calls, capture.max_calls, "limits.maxCalls"),
-            (self.usage.output_tokens, capture.max_total_output_tokens, "limits.maxTotalOutputTokens"),
+            (self.usage.output_tokens or 0, capture.max_total_output_tokens, "limits.maxTotalOutputTokens"),
             (self.usage.calls, limits.CALLS, "the proxy's limit on calls"),
             (journal.size, limits.JOURNAL_BYTES, "the proxy's limit on bytes in the journal"),
             (journal.parts, limits.DISTINCT_MESSAGES, "the proxy's limit on distinct messages"),

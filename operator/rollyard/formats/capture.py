@@ -15,6 +15,8 @@ class Pin(Message, kw_only=True):
 
 
 class ModelConfig(Message, kw_only=True):
+    """The one model that the proxy calls, and how."""
+
     name: str
     base_url: str
     engine: str = "openai"
@@ -25,22 +27,30 @@ class ModelConfig(Message, kw_only=True):
 
 
 class CaptureConfig(Message, kw_only=True):
+    """What the proxy records, and what it lets the agent do."""
+
     mode: Literal["Text", "Tokens"] = "Text"
     on_overflow: Literal["LengthStop", "PassThrough"] = "PassThrough"
     pins: list[Pin] = []
     max_calls: int | None = None
     max_total_output_tokens: int | None = None
     network: bool = True  # whether the task has one
+    count_doubt: bool = False  # a doubtful rollout is charged to the agent, so it must gain nothing by one
 
 
 class Usage(Message, kw_only=True):
+    """What an attempt's calls used. The tokens are None, for unknown, if any reply did not report them."""
+
     calls: int = 0
-    input_tokens: int = 0
-    output_tokens: int = 0
+    input_tokens: int | None = 0
+    output_tokens: int | None = 0
+    unmetered_calls: int = 0  # replies that reported no usage
     throttled_seconds: float = 0
 
 
 class CaptureSummary(Message, kw_only=True):
+    """What the calls show about how the attempt ended."""
+
     usage: Usage
     failure: Failure | None = None  # ModelRejected, ModelUnavailable or CaptureFailed, never recovered from
     doubt: Doubt | None = None  # the calls show neither that the ending is the agent's nor that it is not

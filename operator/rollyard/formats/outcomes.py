@@ -44,6 +44,9 @@ class DoubtReason(StrEnum):
     """Why nothing proves whose doing an ending is."""
 
     FAILS_ONLY_THIS_REQUEST = "FailsOnlyThisRequest"
+    ENDED_ON_OPEN_CALL = "EndedOnOpenCall"
+    MAY_BE_PROVOKED = "MayBeProvoked"
+    PROXY_LIMIT = "ProxyLimit"
     NEVER_CALLED_MODEL = "NeverCalledModel"
     FAILED_AFTER_AGENT = "FailedAfterAgent"
     UNPROVEN_MEMORY_KILL = "UnprovenMemoryKill"

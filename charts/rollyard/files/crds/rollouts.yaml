@@ -663,12 +663,15 @@ spec:
                     description: Model calls.
                     type: integer
                   inputTokens:
-                    default: 0
-                    description: Prompt tokens over all calls.
                     type: integer
+                    description: Prompt tokens over all calls. Absent if a reply did not report them.
                   outputTokens:
+                    type: integer
+                    description: Sampled tokens over all calls, reasoning included. Absent if a reply did not report
+                      them.
+                  unmeteredCalls:
                     default: 0
-                    description: Sampled tokens over all calls.
+                    description: Replies that reported no usage.
                     type: integer
                   throttledSeconds:
                     default: 0

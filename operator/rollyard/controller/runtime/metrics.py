@@ -51,8 +51,8 @@ class Metrics:
 
     def ended(self, result: Result) -> None:
         self._ended.labels(result.namespace, result.outcome, result.cause).inc()
-        self._tokens.labels(result.namespace, "input").inc(max(result.usage.input_tokens, 0))
-        self._tokens.labels(result.namespace, "output").inc(max(result.usage.output_tokens, 0))
+        self._tokens.labels(result.namespace, "input").inc(max(result.usage.input_tokens or 0, 0))
+        self._tokens.labels(result.namespace, "output").inc(max(result.usage.output_tokens or 0, 0))
         for phase, seconds in result.timings.items():
             self._phases.labels(phase).observe(seconds)
 
