@@ -155,7 +155,8 @@ async def _conduct(release, tasks, rollouts, parallelism, measure):
         serving.cancel()
     status = trial.benchmark.get()["status"]
     ledger = await Ledger.open(store, status["artifacts"])
-    results = [(slot, result.reward, result.attempt) async for slot, result in ledger.history()]
+    results = [each async for history in ledger.histories() for each in history.rounds]
+    results = [(each.slot, each.result.reward, each.result.attempt) for each in results]
     assert results == [(slot, 1, 1) for slot in ledger.plan.slots()], "a slot lacks its one result"
     assert len(results) == len(node.runs) == node.runs.total() == rollouts, "a slot ran twice"
     assert status["outcomes"] == {"Completed": rollouts}

@@ -114,7 +114,7 @@ def _round(spec: str) -> str:
 
 
 class BenchmarkSpec(ApiModel):
-    """Agents on a dataset. Only endpoints, minScored, parallelism, suspend, cancel and retryRound change."""
+    """Agents on a dataset. Only endpoints, minScored, parallelism, suspend, cancel and the rounds change."""
 
     model_config = ConfigDict(
         json_schema_extra=cel(
@@ -181,7 +181,11 @@ class BenchmarkSpec(ApiModel):
     cancel: bool | None = None
     """Set to true to stop every Rollout. Results and artifacts are kept."""
     retry_round: int | None = Field(None, ge=0, le=1_000_000)
-    """Raise it to run the unscored slots again, with the same agents and tasks. Earlier results are kept."""
+    """Raise it to run again the slots that were lost to the cluster or the model server, with the same agents
+    and tasks. Earlier results are kept."""
+    redraw_round: int | None = Field(None, ge=1, le=1_000_000)
+    """The retry round that also runs the unscored slots whose ending the agent may have caused. Their first
+    results still count, and the report gives the mean with the new ones beside that."""
 
 
 class ScoreStatus(StatusModel):
@@ -197,12 +201,16 @@ class ScoreStatus(StatusModel):
     """The mean reward of the scored rollouts. Absent until there is one."""
     mean_rewards: dict[str, float] | None = None
     """The mean of each key of reward.json, over the rollouts that have it. The first 32 keys by name."""
+    interval: list[float] | None = None
+    """The two ends of the mean's 95% interval, with the tasks as the sample. Absent until two are scored."""
+    message: str | None = None
+    """Why there is no mean, though the tests ran."""
     stderr: float | None = None
     """The standard error, taken over per-task means. Absent until two tasks are scored."""
     lower_bound: float | None = None
-    """The mean if every unscored rollout had got 0."""
+    """The mean if every unscored or doubtful rollout had got 0."""
     upper_bound: float | None = None
-    """The mean if every unscored rollout had got 1."""
+    """The mean if every unscored or doubtful rollout had got 1."""
     pass_at_k: dict[str, float] | None = None
     """Unbiased pass@k, by k."""
 

@@ -18,7 +18,8 @@ from rollyard.cli.progress import Progress, status_scores
 from rollyard.client.batch import Batch
 from rollyard.client.follower import Follower
 from rollyard.kube.client import Object
-from rollyard.reports.terminal import outcome_line, plain, score_table
+from rollyard.reports.terminal import plain, score_table
+from rollyard.reports.text import tallied
 from rollyard.util.text import counted
 
 _COLOURS = {"Succeeded": "green", "Failed": "red", "Cancelled": "yellow"}
@@ -121,7 +122,7 @@ def _describe(name: str, status: Object) -> Iterator[RenderableType]:
     if status.get("message"):
         yield plain(status["message"])
     if status.get("outcomes"):
-        yield outcome_line(status["outcomes"])
+        yield plain(tallied(status["outcomes"]))
         yield ""
         yield score_table(status_scores(status))
         yield ""

@@ -21,7 +21,8 @@ from rollyard.client.result import Result
 from rollyard.formats.benchmark import BenchmarkPlan, Slot
 from rollyard.kube.client import Object
 from rollyard.ledger.scores import Score
-from rollyard.reports.terminal import outcome_line, plain, score_table
+from rollyard.reports.terminal import plain, score_table
+from rollyard.reports.text import tallied
 from rollyard.util.durations import format_duration
 
 _ACTIVE_ROWS = 6
@@ -121,7 +122,7 @@ class Progress(logging.Handler):
         yield bar
         status = follower.benchmark.get("status") or {}
         if not self._brief and status.get("done"):
-            yield outcome_line(status.get("outcomes") or {})
+            yield plain(tallied(status.get("outcomes") or {}))
             yield score_table(status_scores(status))
         if follower.ledger and follower.active:
             rows = Table.grid(padding=(0, 2))

@@ -13,10 +13,10 @@ from rollyard.formats import codec
 from rollyard.reports.compare import compare
 from rollyard.reports.page.render import render
 from rollyard.reports.page.transcripts import embed
-from rollyard.reports.run import Run, read_benchmark, read_rollout
+from rollyard.reports.results import RunResults, read_benchmark, read_rollout
 from rollyard.reports.spreadsheet import Rows, to_csv
 from rollyard.reports.summarize import summarize
-from rollyard.reports.summary import Summary
+from rollyard.reports.summary import ReportSummary
 from rollyard.reports.terminal import report_parts, report_text
 from rollyard.util.errors import RollyardError
 from rollyard.util.files import replacing
@@ -60,7 +60,7 @@ def command(
     if form is None:
         raise typer.BadParameter("end it in .html, .csv, .json or .txt, or add -o", param_hint="--out")
 
-    async def gather() -> tuple[Run, Run, Summary, dict[str, str]]:
+    async def gather() -> tuple[RunResults, RunResults, ReportSummary, dict[str, str]]:
         async with open_target(target, namespace, context, default="benchmark") as found:
             run = other = await _read(found)
             summary = summarize(run, by or ())
@@ -87,12 +87,14 @@ def command(
         raise RollyardError(f"the report is incomplete: {options.plain(damaged[0])}")
 
 
-async def _read(target: Target) -> Run:
+async def _read(target: Target) -> RunResults:
     read = read_benchmark if target.kind == "benchmark" else read_rollout
     return await read(target.store, target.uri)
 
 
-def _encode(form: Form, run: Run, summary: Summary, rows: Rows, transcripts: dict[str, str]) -> bytes:
+def _encode(
+    form: Form, run: RunResults, summary: ReportSummary, rows: Rows, transcripts: dict[str, str]
+) -> bytes:
     match form:
         case Form.JSON:
             return codec.encode(summary, pretty=True)

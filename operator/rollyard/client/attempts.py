@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from rollyard.client.targets import Target
 from rollyard.formats.benchmark import BenchmarkPlan, Slot
 from rollyard.formats.result import Result
-from rollyard.ledger.slots import Ledger
+from rollyard.ledger.slots import Ledger, read_result
 from rollyard.storage.layout import Artifacts
 from rollyard.storage.store import Store
 from rollyard.util.errors import RollyardError
@@ -34,14 +34,15 @@ async def find(target: Target, choice: Choice) -> list[Found]:
         if choice != Choice():
             raise RollyardError("--task, --agent and --replicate choose among a Benchmark's rollouts")
         artifacts = Artifacts(target.uri)
-        return [Found(artifacts, await target.store.load(artifacts.result, Result))]
+        return [Found(artifacts, await read_result(target.store, artifacts))]
     ledger = await Ledger.open(target.store, target.uri)
     positions = matching_positions(ledger.plan, choice)
 
     def wanted(slot: Slot) -> bool:
         return ledger.plan.position(slot) in positions
 
-    found = [Found(ledger.artifacts(slot), result, slot) async for slot, result in ledger.latest(wanted)]
+    counted = [history.counted async for history in ledger.histories(wanted)]
+    found = [Found(ledger.artifacts(each.slot), each.result, each.slot) for each in counted]
     found = found or [
         Found(ledger.artifacts(slot), None, slot) for slot in filter(wanted, await ledger.started())
     ]

@@ -18,9 +18,9 @@ from rollyard.client.patience import Patience
 from rollyard.client.result import Result
 from rollyard.client.watch import Tracker, Watch, has_ended
 from rollyard.formats.benchmark import Slot
-from rollyard.formats.outcomes import score as scored_value
 from rollyard.kube.client import ROLLOUTS, Object
-from rollyard.ledger.slots import READS_AT_ONCE, Ledger
+from rollyard.ledger.scoreboard import Scoreboard
+from rollyard.ledger.slots import READS_AT_ONCE, Ledger, SlotResult
 from rollyard.util.concurrency import prefetched
 
 _BEHIND_SECONDS = 2
@@ -32,10 +32,11 @@ class Follower:
         self._tracker = Tracker(connection, "benchmark", benchmark, patience)
         self._heard: set[Slot] = set()
         self._read: set[Slot] = set()
-        self._latest: dict[int, tuple[Slot, Result]] = {}
+        self._counted: dict[int, Result] = {}
         self._round = 0
         self._list_due = 0.0
         self.ledger: Ledger | None = None  # once there is a plan
+        self.board: Scoreboard | None = None
         self.results: dict[int, Result] = {}  # by position; not those that are due for a retry
         self.active: dict[Slot, Object] = {}  # the status of each Rollout that has not ended
         self.ended = False  # and `results` is complete
@@ -58,11 +59,12 @@ class Follower:
         if self.ledger is None and "total" in status:
             store = self._connection.store
             self.ledger = await self._patience(lambda: Ledger.open(store, status["artifacts"]))
+            self.board = Scoreboard(self.ledger.plan)
         changed: set[int] = set()
         if self.ledger:
             if (retry_round := benchmark["spec"].get("retryRound", 0)) != self._round:
                 self._round = retry_round
-                changed |= self._settle(self._latest)
+                changed |= self._settle(self._counted)
             heard, self._heard = self._heard, set()
             changed |= await self._fetch(self.ledger, heard)
             if self._should_list(self.ledger, status.get("done", 0), ended):
@@ -70,7 +72,7 @@ class Follower:
         self.ended = ended
         if ended:
             self.active.clear()
-            changed |= self._settle(self._latest)
+            changed |= self._settle(self._counted)
         return changed
 
     async def look(self, positions: Iterable[int]) -> None:
@@ -96,33 +98,29 @@ class Follower:
         return due
 
     async def _fetch(self, ledger: Ledger, slots: Iterable[Slot]) -> set[int]:
-        async def read(slot: Slot) -> tuple[Slot, Result | None]:
-            return slot, await Result.load(ledger.store, ledger.artifacts(slot), self._patience)
+        async def read(slot: Slot) -> SlotResult | None:
+            return await self._patience(lambda: ledger.read(slot))
 
         unread = sorted(
             slot for slot in slots if slot not in self._read and ledger.plan.parse_slot(slot.name)
         )
         positions = set()
-        async with contextlib.aclosing(prefetched(read, unread, READS_AT_ONCE)) as entries:
-            async for slot, result in entries:
-                position = ledger.plan.position(slot)
-                if result is not None:
-                    self._read.add(slot)
-                    self.active.pop(slot, None)
-                    if position not in self._latest or self._latest[position][0].round < slot.round:
-                        self._latest[position] = slot, result
+        async with contextlib.aclosing(prefetched(read, unread, READS_AT_ONCE)) as reads:
+            async for found in reads:
+                if found and self.board:
+                    self._read.add(found.slot)
+                    self.active.pop(found.slot, None)
+                    if self.board.record(found.entry):
+                        position = ledger.plan.position(found.slot)
+                        self._counted[position] = Result.of(found.result, ledger.store, self._patience)
                         positions.add(position)
         return self._settle(positions)
 
     def _settle(self, positions: Iterable[int]) -> set[int]:
         changed = set()
         for position in positions:
-            slot, result = self._latest[position]
-            final = (
-                self.ended
-                or slot.round >= self._round
-                or scored_value(result.reward, result.cause) is not None
-            )
+            result = self._counted[position]
+            final = self.ended or not (self.board and self.board.is_due(position, self._round))
             if self.results.get(position) is not (result if final else None):
                 changed.add(position)
                 self.results.pop(position, None)

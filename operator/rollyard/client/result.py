@@ -6,6 +6,7 @@ from typing import Any, Self
 from rollyard.client.patience import Patience
 from rollyard.formats import result as wire
 from rollyard.formats.capture import Usage
+from rollyard.ledger.slots import read_result
 from rollyard.record.samples import Sample
 from rollyard.record.stored import load_samples, load_trajectory
 from rollyard.storage.layout import Artifacts
@@ -36,10 +37,11 @@ class Result:
 
     @classmethod
     async def load(cls, store: Store, artifacts: Artifacts, patience: Patience) -> Self | None:
-        record = await patience(lambda: store.load(artifacts.result, wire.Result))
-        if record is None:
-            return None
-        record.artifacts = artifacts.uri
+        record = await patience(lambda: read_result(store, artifacts))
+        return cls.of(record, store, patience) if record else None
+
+    @classmethod
+    def of(cls, record: wire.Result, store: Store, patience: Patience) -> Self:
         shared = {each.name: getattr(record, each.name) for each in fields(cls) if hasattr(record, each.name)}
         return cls(**shared, record=record, _store=store, _patience=patience)
 

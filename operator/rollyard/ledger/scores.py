@@ -1,35 +1,19 @@
-"""Scores, kept up to date one result at a time.
+"""One agent's figures, kept up to date one result at a time.
 
 Sums are exact fractions. So a score does not depend on the order in which results arrived, replacing a
-slot's result leaves no rounding behind, and neither recording nor reading gets dearer as a run grows.
+slot's result leaves no rounding behind, and recording gets no dearer as a run grows.
 """
 
 import math
-from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import NamedTuple, Protocol
 
 from rollyard.formats.codec import Message
-from rollyard.formats.outcomes import score as scored_value
-
-PASS_REWARD = 1  # partial credit raises the mean, but is not a pass
-
-
-class Verdict(Protocol):
-    """The part of a `formats.result.Result` that is scored."""
-
-    @property
-    def agent(self) -> str: ...
-    @property
-    def task(self) -> str: ...
-    @property
-    def outcome(self) -> str: ...
-    @property
-    def cause(self) -> str: ...
-    @property
-    def reward(self) -> float | None: ...
+from rollyard.formats.outcomes import Outcome
+from rollyard.ledger.entries import LedgerEntry, is_pass
+from rollyard.ledger.intervals import Interval, TaskMean, interval
 
 
 class Score(Message, kw_only=True):
@@ -38,16 +22,20 @@ class Score(Message, kw_only=True):
     agent: str
     scored: int = 0
     unscored: int = 0
+    doubtful: int = 0  # of either kind: `grading.doubtful` decides whether they are scored
     tasks: int = 0  # those with a scored rollout
     mean_reward: float | None = None  # over scored rollouts; rewards outside 0..1 count as they are
+    interval: Interval | None = None  # 95%, with the tasks as the sample; needs two tasks
     stderr: float | None = None  # over per-task means; needs two tasks
-    lower_bound: float | None = None  # the mean if every unscored rollout had got 0
-    upper_bound: float | None = None  # and if every one had got 1
+    lower_bound: float | None = None  # the mean if every unscored or doubtful rollout had got 0
+    upper_bound: float | None = None  # and if every one had got 1; both follow rewards that go further
     pass_at_k: dict[str, float] = {}  # over the tasks that have at least k scored rollouts
     pass_at_k_tasks: dict[str, int] = {}  # how many tasks that is
+    mean_rewards: dict[str, float] = {}  # by key of reward.json, if it has others than `reward`
+    message: str | None = None  # why there is no overall score, though rollouts were graded
 
     @property
-    def bounds(self) -> tuple[float, float] | None:
+    def bounds(self) -> Interval | None:
         if self.lower_bound is None or self.upper_bound is None:
             return None
         return self.lower_bound, self.upper_bound
@@ -97,121 +85,125 @@ class Moments:
 
 
 @dataclass(slots=True)
-class _Task:
+class TaskTotals:
+    """One agent's rollouts of one task."""
+
     scored: int = 0
+    unscored: int = 0
+    doubtful: int = 0
     passed: int = 0
     total: Fraction = Fraction(0)
 
+    @property
+    def mean(self) -> Fraction | None:
+        return self.total / self.scored if self.scored else None
 
-class _Agent:
-    def __init__(self) -> None:
-        self.scored = 0
-        self.unscored = 0
-        self.total = Fraction(0)
-        self.tasks: dict[str, _Task] = {}
-        self.means = Moments()
-        self.shapes: Counter[tuple[int, int]] = Counter()  # how many tasks have each (scored, passed)
+    @property
+    def solved(self) -> bool:
+        """Whether most of the scored rollouts passed."""
+        return 2 * self.passed > self.scored
 
-    def add(self, name: str, value: float | None, times: int) -> None:
-        if value is None:
-            self.unscored += times
-            return
-        task = self.tasks.setdefault(name, _Task())
-        change = times * Fraction(value)
-        self._count(task, -1)
-        task.scored += times
-        task.passed += times * (value >= PASS_REWARD)
-        task.total += change
-        self._count(task, 1)
-        self.scored += times
-        self.total += change
 
-    def _count(self, task: _Task, times: int) -> None:
-        if task.scored:
-            self.means.add(task.total / task.scored, times)
-            self.shapes[task.scored, task.passed] += times
+class AgentTotals:
+    """Sums of the entries that count for one agent. `times=-1` takes one back."""
 
-    def score(self, name: str) -> Score:
-        score = Score(agent=name, scored=self.scored, unscored=self.unscored, tasks=self.means.count)
-        if ended := self.scored + self.unscored:
-            score.lower_bound = float(self.total / ended)
-            score.upper_bound = float((self.total + self.unscored) / ended)
-        if self.scored:
-            score.mean_reward = float(self.total / self.scored)
-            score.stderr = self.means.stderr
-        shapes = +self.shapes
-        for k in reported_ks(max((scored for scored, _ in shapes), default=0)):
+    def __init__(self, name: str, entries: Iterable[LedgerEntry] = ()) -> None:
+        self.name = name
+        self.tasks: dict[str, TaskTotals] = defaultdict(TaskTotals)
+        self._all = TaskTotals()
+        self._certain = Moments()  # the scores that are not in doubt
+        self._means = Moments()  # of the tasks
+        self._task_means: Counter[TaskMean] = Counter()
+        self._shapes: Counter[tuple[int, int]] = Counter()  # how many tasks have each (scored, passed)
+        self._out_of_range: Counter[float] = Counter()
+        self._keys: dict[str, Moments] = defaultdict(Moments)
+        self._ungraded_zeros = self._without_key = 0
+        self._score: Score | None = None
+        for entry in entries:
+            self.add(entry)
+
+    def add(self, entry: LedgerEntry, times: int = 1) -> None:
+        self._score = None
+        task, value = self.tasks[entry.task], Fraction(entry.score or 0)
+        self._count_task(task, -1)
+        for totals in (task, self._all):
+            totals.scored += times * entry.scored
+            totals.unscored += times * (not entry.scored)
+            totals.doubtful += times * entry.doubtful
+            totals.passed += times * is_pass(entry.score)
+            totals.total += times * value
+        self._count_task(task, 1)
+        if entry.scored and not entry.doubtful:
+            self._certain.add(value, times)
+        if entry.score and not 0 <= entry.score <= 1:
+            self._out_of_range[entry.score] += times
+        without_key = entry.outcome == Outcome.NO_REWARD_KEY
+        self._without_key += times * without_key
+        if entry.reward is not None or without_key:
+            for key, reward in entry.rewards:
+                self._keys[key].add(Fraction(reward), times)
+        elif entry.scored:
+            self._ungraded_zeros += times
+
+    @property
+    def limits(self) -> Interval:
+        """The range that scores are taken to have: 0..1, stretched to any that were seen outside it."""
+        seen = [0.0, 1.0, *+self._out_of_range]
+        return min(seen), max(seen)
+
+    @property
+    def has_overall(self) -> bool:
+        """False once a reward.json left the reward open: the other rollouts alone are a biased sample."""
+        return not self._without_key
+
+    def score(self) -> Score:
+        self._score = self._score or self._work_out()
+        return self._score
+
+    def _count_task(self, task: TaskTotals, times: int) -> None:
+        if (mean := task.mean) is not None:
+            self._means.add(mean, times)
+            self._shapes[task.scored, task.passed] += times
+            self._task_means[key := TaskMean(mean, task.scored)] += times
+            if not self._task_means[key]:
+                del self._task_means[key]
+
+    def _work_out(self) -> Score:
+        totals, limits = self._all, self.limits
+        score = Score(
+            agent=self.name,
+            scored=totals.scored,
+            unscored=totals.unscored,
+            doubtful=totals.doubtful,
+            tasks=self._means.count,
+            # A 0 that the agent earned without being graded is a 0 under every key.
+            mean_rewards={
+                key: float(sums.total / (sums.count + self._ungraded_zeros))
+                for key, sums in sorted(self._keys.items())
+                if sums.count
+            },
+        )
+        if ended := totals.scored + totals.unscored:
+            unknown = ended - self._certain.count
+            score.lower_bound, score.upper_bound = (
+                float((self._certain.total + unknown * Fraction(limit)) / ended) for limit in limits
+            )
+        if not self.has_overall:
+            score.message = (
+                f"there is no overall score, since in {self._without_key:,} of {ended:,} rollouts "
+                "reward.json has several keys and none is the reward: name one in grading.rewardKey"
+            )
+        elif totals.mean is not None:
+            score.mean_reward, score.stderr = float(totals.mean), self._means.stderr
+            score.interval = interval(self._task_means.items(), limits)
+            self._add_pass_at_k(score)
+        return score
+
+    def _add_pass_at_k(self, score: Score) -> None:
+        shapes = +self._shapes
+        for k in reported_ks(max(scored for scored, _ in shapes)):
             able = {shape: tasks for shape, tasks in shapes.items() if shape[0] >= k}
             count = sum(able.values())
             chances = math.fsum(tasks * pass_at_k(*shape, k) for shape, tasks in able.items())
             score.pass_at_k[str(k)] = chances / count
             score.pass_at_k_tasks[str(k)] = count
-        return score
-
-
-class _Counted(NamedTuple):
-    agent: str
-    task: str
-    outcome: str
-    value: float | None
-    graded: bool
-
-
-class Scoreboard:
-    """Holds one result a slot. `agents` fixes the order of the scores, and lists those with no result yet."""
-
-    def __init__(self, agents: Iterable[str] = ()) -> None:
-        self.graded = 0
-        self._agents = {name: _Agent() for name in agents}
-        self._slots: dict[Hashable, _Counted] = {}
-        self._outcomes: Counter[str] = Counter()
-
-    def record(self, slot: Hashable, result: Verdict) -> None:
-        """Counts a result in place of the slot's earlier one, so recording it twice changes nothing."""
-        self.forget(slot)
-        value = scored_value(result.reward, result.cause)
-        counted = _Counted(result.agent, result.task, result.outcome, value, result.reward is not None)
-        self._slots[slot] = counted
-        self._add(counted, 1)
-
-    def forget(self, slot: Hashable) -> None:
-        if counted := self._slots.pop(slot, None):
-            self._add(counted, -1)
-
-    def is_scored(self, slot: Hashable) -> bool:
-        """False for a slot that a retry round refills."""
-        return slot in self._slots and self._slots[slot].value is not None
-
-    def __contains__(self, slot: Hashable) -> bool:
-        return slot in self._slots
-
-    @property
-    def done(self) -> int:
-        return len(self._slots)
-
-    @property
-    def outcomes(self) -> dict[str, int]:
-        """The commonest first."""
-        return dict(sorted((+self._outcomes).items(), key=lambda item: (-item[1], item[0])))
-
-    def scores(self) -> list[Score]:
-        return [agent.score(name) for name, agent in self._agents.items()]
-
-    def task_means(self, agent: str) -> dict[str, Fraction]:
-        tasks = self._agents[agent].tasks
-        return {name: task.total / task.scored for name, task in tasks.items() if task.scored}
-
-    def _add(self, counted: _Counted, times: int) -> None:
-        if counted.agent not in self._agents:
-            self._agents[counted.agent] = _Agent()
-        self._agents[counted.agent].add(counted.task, counted.value, times)
-        self._outcomes[counted.outcome] += times
-        self.graded += times * counted.graded
-
-
-def tally(results: Iterable[Verdict], agents: Iterable[str] = ()) -> Scoreboard:
-    """The board of results that each fill a slot of their own."""
-    board = Scoreboard(agents)
-    for slot, result in enumerate(results):
-        board.record(slot, result)
-    return board

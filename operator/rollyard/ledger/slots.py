@@ -1,29 +1,78 @@
 """A Benchmark's results, from the store alone: it works after the Rollouts, or the cluster, are gone."""
 
 import contextlib
-from collections.abc import AsyncGenerator, Callable, Iterable
+import itertools
+from collections.abc import AsyncGenerator, Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import NamedTuple, Self
 
 from rollyard.formats.benchmark import PLAN, SLOTS, BenchmarkPlan, Slot
+from rollyard.formats.capture import Usage
 from rollyard.formats.codec import FormatError
-from rollyard.formats.result import Result
-from rollyard.ledger.scores import Scoreboard
+from rollyard.formats.outcomes import Cause
+from rollyard.formats.result import Provenance, Result
+from rollyard.ledger.entries import LedgerEntry
 from rollyard.storage import layout
+from rollyard.storage.layout import Artifacts
 from rollyard.storage.store import NotFound, Store
 from rollyard.util.concurrency import prefetched
 
 READS_AT_ONCE = 32
+UNREADABLE = "ResultUnreadable"  # the outcome of a rollout whose result.json is damaged; it is never stored
 
 
-class Entry(NamedTuple):
-    slot: Slot
+async def read_result(store: Store, artifacts: Artifacts, agent: str = "", task: str = "") -> Result | None:
+    """A rollout's result, or None until it has ended.
+
+    A damaged file reads as an unscored result with the outcome UNREADABLE, whose message names the file.
+    So it stops no reader, and every reader counts it. `artifacts` is where the file was found, since the
+    stored value is stale in a run that was copied elsewhere.
+    """
+    try:
+        result = await store.load(artifacts.result, Result)
+    except FormatError as error:
+        result = Result(
+            namespace="",
+            name=artifacts.uri.rpartition("/")[2],
+            uid="",
+            agent=agent,
+            task=task,
+            phase="Failed",
+            outcome=UNREADABLE,
+            cause=Cause.SYSTEM,
+            message=str(error),
+            usage=Usage(),
+            artifacts="",
+            completion_time="",
+            provenance=Provenance(),
+        )
+    if result:
+        result.artifacts = artifacts.uri
+    return result
+
+
+class SlotResult(NamedTuple):
+    """One round of one slot."""
+
+    entry: LedgerEntry
     result: Result
+
+    @property
+    def slot(self) -> Slot:
+        return self.entry.slot
+
+
+class SlotHistory(NamedTuple):
+    """The rounds of one slot that have ended, oldest first, and the one of them that counts."""
+
+    rounds: list[SlotResult]
+    counted: SlotResult
 
 
 @dataclass(frozen=True)
 class Ledger:
+    """Reads a Benchmark's folder."""
+
     store: Store
     uri: str  # the Benchmark's `status.artifacts`
     plan: BenchmarkPlan
@@ -35,74 +84,31 @@ class Ledger:
             raise NotFound(f"{uri} has no {PLAN}: name a Benchmark's status.artifacts, once it has started")
         return cls(store, uri.rstrip("/"), plan)
 
-    def artifacts(self, slot: Slot) -> layout.Artifacts:
-        """Prefer this to `Result.artifacts`, which is stale in a run that was copied elsewhere."""
-        return layout.Artifacts(layout.slot_folder(self.uri, slot.name))
+    def artifacts(self, slot: Slot) -> Artifacts:
+        return Artifacts(layout.slot_folder(self.uri, slot.name))
 
-    async def read(self, slot: Slot) -> Result | None:
+    async def read(self, slot: Slot) -> SlotResult | None:
         """None until that round of the slot has ended."""
-        return await self.store.load(self.artifacts(slot).result, Result)
+        agent, task = self.plan.agents[slot.agent].name, self.plan.tasks[slot.task].name
+        result = await read_result(self.store, self.artifacts(slot), agent, task)
+        return SlotResult(LedgerEntry.of(self.plan, slot, result), result) if result else None
 
     async def started(self) -> list[Slot]:
         """Every round of every slot that has written anything, in the plan's order and oldest first."""
         names = await self.store.folders(layout.join(self.uri, SLOTS))
         return sorted(slot for slot in map(self.plan.parse_slot, names) if slot is not None)
 
-    async def latest(self, wanted: Callable[[Slot], bool] | None = None) -> AsyncGenerator[Entry, None]:
-        """The result that counts for each slot that has one: that of the highest round that has ended."""
-        rounds: dict[int, list[Slot]] = {}
-        for slot in filter(wanted, await self.started()):
-            rounds.setdefault(self.plan.position(slot), []).insert(0, slot)
-        async with contextlib.aclosing(self._entries(rounds.values())) as entries:
-            async for entry in entries:
-                yield entry
+    async def histories(
+        self, wanted: Callable[[Slot], bool] | None = None
+    ) -> AsyncGenerator[SlotHistory, None]:
+        """One for each slot that has a result, in the plan's order."""
 
-    async def history(self, wanted: Callable[[Slot], bool] | None = None) -> AsyncGenerator[Entry, None]:
-        """Every result, those that a later round replaced included, oldest first within a slot."""
-        slots = filter(wanted, await self.started())
-        async with contextlib.aclosing(self._entries([slot] for slot in slots)) as entries:
-            async for entry in entries:
-                yield entry
+        async def read_rounds(slots: list[Slot]) -> list[SlotResult]:
+            return [found for slot in slots if (found := await self.read(slot))]
 
-    async def marked_history(self, damaged: dict[Slot, str]) -> AsyncGenerator[tuple[Entry, bool], None]:
-        """The history, with whether each result is the one that counts.
-
-        A result that cannot be read goes into `damaged`. It is taken as absent, as the operator takes it.
-        """
-        held = None
-        reads = prefetched(partial(self._intact, damaged), await self.started(), READS_AT_ONCE)
-        async with contextlib.aclosing(reads) as entries:
-            async for entry in entries:
-                if entry is None:
-                    continue
-                if held:
-                    yield held, self.plan.position(held.slot) != self.plan.position(entry.slot)
-                held = entry
-        if held:
-            yield held, True
-
-    async def scoreboard(self) -> Scoreboard:
-        """Keyed by `plan.position`."""
-        board = Scoreboard(agent.name for agent in self.plan.agents)
-        async for slot, result in self.latest():
-            board.record(self.plan.position(slot), result)
-        return board
-
-    async def _entries(self, choices: Iterable[list[Slot]]) -> AsyncGenerator[Entry, None]:
-        async with contextlib.aclosing(prefetched(self._first, choices, READS_AT_ONCE)) as entries:
-            async for entry in entries:
-                if entry is not None:
-                    yield entry
-
-    async def _intact(self, damaged: dict[Slot, str], slot: Slot) -> Entry | None:
-        try:
-            return await self._first([slot])
-        except FormatError as error:
-            damaged[slot] = str(error)
-            return None
-
-    async def _first(self, slots: list[Slot]) -> Entry | None:
-        for slot in slots:
-            if result := await self.read(slot):
-                return Entry(slot, result)
-        return None
+        by_slot = itertools.groupby(filter(wanted, await self.started()), self.plan.position)
+        reads = prefetched(read_rounds, (list(slots) for _, slots in by_slot), READS_AT_ONCE)
+        async with contextlib.aclosing(reads):
+            async for rounds in reads:
+                if rounds:
+                    yield SlotHistory(rounds, min(rounds, key=lambda each: each.entry.precedence))

@@ -1,19 +1,19 @@
 """The paired difference from a baseline. Pairing by task cancels how hard each task is."""
 
+from collections import Counter
 from collections.abc import Iterator
 from fractions import Fraction
 
-from rollyard.ledger.scores import Moments, tally
-from rollyard.reports.intervals import interval
+from rollyard.ledger.intervals import TaskMean, interval
+from rollyard.ledger.scores import AgentTotals, Moments
 from rollyard.reports.provenance import differences
-from rollyard.reports.run import Run
-from rollyard.reports.summarize import in_unit_range, task_scores
+from rollyard.reports.results import RunResults
 from rollyard.reports.summary import Comparison, Flip
 from rollyard.util.errors import RollyardError
 from rollyard.util.text import counted, listed
 
 
-def compare(run: Run, baseline: Run, baseline_agent: str | None = None) -> list[Comparison]:
+def compare(run: RunResults, baseline: RunResults, baseline_agent: str | None = None) -> list[Comparison]:
     """`baseline` may be `run` itself, to set its agents against one of them."""
     if not {task.name for task in run.plan.tasks} & {task.name for task in baseline.plan.tasks}:
         raise RollyardError(
@@ -31,7 +31,7 @@ def compare(run: Run, baseline: Run, baseline_agent: str | None = None) -> list[
     return [_compare(run, agent, baseline, other) for agent, other in pairs]
 
 
-def _pairs(run: Run, baseline: Run, chosen: str | None) -> Iterator[tuple[int, int]]:
+def _pairs(run: RunResults, baseline: RunResults, chosen: str | None) -> Iterator[tuple[int, int]]:
     """Each agent meets the chosen one, or else the baseline's only agent, or else its namesake."""
     names = [agent.name for agent in baseline.plan.agents]
     if chosen is not None and chosen not in names:
@@ -42,51 +42,59 @@ def _pairs(run: Run, baseline: Run, chosen: str | None) -> Iterator[tuple[int, i
             yield index, names.index(name)
 
 
-def _means(run: Run, agent: int) -> dict[str, Fraction]:
-    name = run.plan.agents[agent].name
-    return tally((each.result for each in run.of_agent(agent)), [name]).task_means(name)
+def _means(agent: AgentTotals) -> dict[str, Fraction]:
+    means = {task: totals.mean for task, totals in agent.tasks.items()}
+    return {task: mean for task, mean in means.items() if mean is not None and agent.has_overall}
 
 
-def _solved(run: Run, agent: int) -> set[str]:
-    own = Run(run.uri, run.plan, run.of_agent(agent))
-    return {score.task for score in task_scores(own) if score.solved}
-
-
-def _compare(run: Run, agent: int, baseline: Run, other: int) -> Comparison:
-    now, before = _means(run, agent), _means(baseline, other)
-    paired = now.keys() & before.keys()
+def _compare(run: RunResults, agent: int, baseline: RunResults, other: int) -> Comparison:
+    ours, theirs = run.board.agents[agent], baseline.board.agents[other]
+    now, before = _means(ours), _means(theirs)
+    changes = {task: now[task] - before[task] for task in now.keys() & before.keys()}
     new, old, change = Moments(), Moments(), Moments()
-    for task in paired:
+    for task in changes:
         new.add(now[task])
         old.add(before[task])
-        change.add(now[task] - before[task])
+        change.add(changes[task])
 
-    def flips(tasks: set[str]) -> list[Flip]:
-        largest = sorted(tasks & paired, key=lambda task: (-abs(now[task] - before[task]), task))
-        return [
-            Flip(task=task, baseline=float(before[task]), mean_reward=float(now[task])) for task in largest
-        ]
+    def flips(winner: AgentTotals, loser: AgentTotals) -> list[Flip]:
+        tasks = [task for task in changes if winner.tasks[task].solved and not loser.tasks[task].solved]
+        tasks.sort(key=lambda task: (-abs(changes[task]), task))
+        return [Flip(task=task, baseline=float(before[task]), mean_reward=float(now[task])) for task in tasks]
 
-    warnings = list(differences(run, agent, baseline, other, paired))
-    if unpaired := sorted(now.keys() ^ before.keys()):
-        warnings.append(f"{counted(len(unpaired), 'task')} scored on one side only: {listed(unpaired)}")
-    if baseline.damaged and baseline is not run:
-        left_out = counted(len(baseline.damaged), "damaged result")
-        warnings.append(f"{left_out} left out of the baseline: {listed(baseline.damaged, 3)}")
-    solved, solved_before = _solved(run, agent), _solved(baseline, other)
-    limits = (-1, 1) if in_unit_range([*run.of_agent(agent), *baseline.of_agent(other)]) else None
+    warnings = [*differences(run, agent, baseline, other, set(changes)), *_gaps(ours, theirs)]
+    if baseline is not run and (damaged := baseline.damaged):
+        warnings.append(
+            f"{counted(len(damaged), 'damaged result')} left out of the baseline: {listed(damaged, 3)}"
+        )
+    ends = [*ours.limits, *theirs.limits]
+    reach = Fraction(max(ends)) - Fraction(min(ends))
     return Comparison(
-        agent=run.plan.agents[agent].name,
+        agent=ours.name,
         baseline=baseline.plan.name,
-        baseline_agent=baseline.plan.agents[other].name,
+        baseline_agent=theirs.name,
         baseline_artifacts=baseline.uri,
-        tasks=len(paired),
+        tasks=len(changes),
         mean_reward=new.mean,
         baseline_mean_reward=old.mean,
         difference=change.mean,
         stderr=change.stderr,
-        interval=interval(change.mean, change.stderr, len(paired), limits),
-        gained=flips(solved - solved_before),
-        lost=flips(solved_before - solved),
+        interval=interval(Counter(map(TaskMean, changes.values())).items(), (-reach, reach)),
+        gained=flips(ours, theirs),
+        lost=flips(theirs, ours),
         warnings=warnings,
     )
+
+
+def _gaps(ours: AgentTotals, theirs: AgentTotals) -> Iterator[str]:
+    """What the pairs leave out, or take on trust."""
+    sides = {"this run": ours, "the baseline": theirs}
+    if unscorable := [name for name, side in sides.items() if not side.has_overall]:
+        yield from (f"in {name} {sides[name].score().message}" for name in unscorable)
+    elif unpaired := sorted(_means(ours).keys() ^ _means(theirs).keys()):
+        yield f"{counted(len(unpaired), 'task')} scored on one side only: {listed(unpaired)}"
+    for name, side in sides.items():
+        if doubtful := side.score().doubtful:
+            yield f"{name} has {counted(doubtful, 'doubtful rollout')}, which the interval does not allow for"
+    if theirs.limits != (0, 1):
+        yield "the baseline has rewards outside 0..1: the interval assumes the range that was seen"

@@ -7,10 +7,9 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from rollyard.formats.benchmark import Slot
 from rollyard.formats.codec import FormatError, Message
 from rollyard.formats.result import AttemptSummary, Result
-from rollyard.ledger.slots import Ledger
+from rollyard.ledger.slots import UNREADABLE, Ledger, read_result
 from rollyard.record.stored import load_samples, load_trajectory
 from rollyard.reports import rows
 from rollyard.reports.conversations import conversations
@@ -59,7 +58,6 @@ class Selection:
 
 class _Ended(NamedTuple):
     store: Store
-    uri: str
     result: Result
     counts: bool = True
 
@@ -72,7 +70,6 @@ class Source:
     uri: str
     ledger: Ledger | None = None
     result: Result | None = None
-    error: str | None = None  # why one rollout's result.json cannot be read
 
     @property
     def has_tokens(self) -> bool:
@@ -85,10 +82,7 @@ class Source:
 async def open_source(store: Store, uri: str, *, benchmark: bool) -> Source:
     if benchmark:
         return Source(store, uri, ledger=await Ledger.open(store, uri))
-    try:
-        return Source(store, uri, result=await store.load(layout.Artifacts(uri).result, Result))
-    except FormatError as error:
-        return Source(store, uri, error=str(error))
+    return Source(store, uri, result=await read_result(store, layout.Artifacts(uri)))
 
 
 class Export:
@@ -113,30 +107,27 @@ class Export:
     async def _ended(self) -> AsyncGenerator[_Ended, None]:
         for source in self._sources:
             if source.result:
-                yield _Ended(source.store, source.uri, source.result)
+                yield _Ended(source.store, source.result)
             elif ledger := source.ledger:
-                slots: list[Slot] = []
-                damaged: dict[Slot, str] = {}
-                async with contextlib.aclosing(ledger.marked_history(damaged)) as history:
-                    async for (slot, result), counts in history:
-                        slots.append(slot)
-                        yield _Ended(source.store, ledger.artifacts(slot).uri, result, counts)
-                for slot in sorted(damaged):
-                    self._damaged(damaged[slot])
-                ended = set(map(ledger.plan.position, [*slots, *damaged]))
-                self._leave_out("notEnded", ledger.plan.total - len(ended))
-            elif source.error:
-                self._damaged(source.error)
+                waiting = ledger.plan.total
+                async with contextlib.aclosing(ledger.histories()) as histories:
+                    async for history in histories:
+                        waiting -= 1
+                        for each in history.rounds:
+                            yield _Ended(source.store, each.result, each is history.counted)
+                self._leave_out("notEnded", waiting)
             else:
                 self._leave_out("notEnded")
 
     async def _rows(self, ended: _Ended) -> list[Row]:
         result, found = ended.result, []
-        if not result.attempt:
+        if result.outcome == UNREADABLE:
+            self._damaged(result.message)
+        elif not result.attempt:
             self._leave_out("neverStarted")
         for attempt in _attempts(result):
             counted = ended.counts and attempt.number == result.attempt
-            shared = rows.verdict(result, ended.uri, attempt, counted=counted)
+            shared = rows.verdict(result, ended.result.artifacts, attempt, counted=counted)
             if not (counted or self._selection.all_attempts):
                 self._leave_out("replaced")
             elif condition := rows.first_met(self._selection.drop, shared):
@@ -146,7 +137,7 @@ class Export:
         return found
 
     async def _captured(self, ended: _Ended, number: int) -> list[Row]:
-        store, attempt = ended.store, layout.Artifacts(ended.uri).attempt(number)
+        store, attempt = ended.store, layout.Artifacts(ended.result.artifacts).attempt(number)
         samples = self.summary.kind is Kind.SAMPLES
         if samples and ended.result.provenance.capture_mode == "Text":
             self._leave_out("textMode")

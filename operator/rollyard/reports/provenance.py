@@ -4,12 +4,16 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from rollyard.reports.run import Ended, Run
+import msgspec
+
+from rollyard.ledger.slots import SlotResult
+from rollyard.reports.results import RunResults
 from rollyard.util.text import counted, listed
 
 # The fields of `Provenance` that belong to the whole run, by their names in result.json.
 _FIELDS = {
     "agentVersion": "agent_version",
+    "baseURL": "base_url",
     "servedModel": "served_model",
     "weightVersions": "weight_versions",
     "captureMode": "capture_mode",
@@ -18,7 +22,8 @@ _FIELDS = {
 }
 
 
-def distinct_values(ended: Iterable[Ended]) -> dict[str, list[str]]:
+def distinct_values(ended: Iterable[SlotResult]) -> dict[str, list[str]]:
+    """What the rollouts recorded in each field of their provenance."""
     seen: dict[str, set[str]] = defaultdict(set)
     for each in ended:
         for name, attribute in _FIELDS.items():
@@ -27,7 +32,9 @@ def distinct_values(ended: Iterable[Ended]) -> dict[str, list[str]]:
     return {name: sorted(seen[name]) for name in _FIELDS if name in seen}
 
 
-def differences(run: Run, agent: int, baseline: Run, other: int, tasks: set[str]) -> Iterator[str]:
+def differences(
+    run: RunResults, agent: int, baseline: RunResults, other: int, tasks: set[str]
+) -> Iterator[str]:
     """A sentence for each. A fact that only one side recorded is not a difference."""
     digests = {task.name: task.digest for task in baseline.plan.tasks if task.name in tasks}
     if edited := [task.name for task in run.plan.tasks if digests.get(task.name, task.digest) != task.digest]:
@@ -52,8 +59,12 @@ def differences(run: Run, agent: int, baseline: Run, other: int, tasks: set[str]
     if template and old_template and (paths := list(_changed(template, old_template))):
         yield f"the template differs in {listed(paths)}"
 
+    pinned, old_pinned = (msgspec.to_builtins(each.plan.pinned) for each in (run, baseline))
+    if pinned and old_pinned and (paths := list(_changed(pinned, old_pinned))):
+        yield f"the chart's settings differ in {listed(paths)}"
 
-def _images(run: Run, ended: Iterable[Ended]) -> dict[str, set[str]]:
+
+def _images(run: RunResults, ended: Iterable[SlotResult]) -> dict[str, set[str]]:
     """By digest alone, so that the same image from a mirror is the same."""
     images: dict[str, set[str]] = defaultdict(set)
     for each in ended:

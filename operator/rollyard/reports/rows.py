@@ -10,7 +10,6 @@ import msgspec
 
 from rollyard.formats.benchmark import SLOTS, Slot
 from rollyard.formats.outcomes import RULES, Cause, Outcome
-from rollyard.formats.outcomes import score as scored_value
 from rollyard.formats.result import AttemptSummary, Result
 from rollyard.util.errors import RollyardError
 
@@ -76,7 +75,7 @@ def verdict(result: Result, uri: str, attempt: AttemptSummary, *, counted: bool)
         "task_digest": result.provenance.task_digest,
         "agent": result.agent,
         "reward": result.reward if counted else None,
-        "score": scored_value(result.reward, result.cause) if counted else None,
+        "score": result.score if counted else None,
         "rewards": result.rewards if counted else {},
         "outcome": str(outcome),
         "cause": str(cause),

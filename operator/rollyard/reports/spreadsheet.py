@@ -5,10 +5,11 @@ import io
 from collections.abc import Iterable, Iterator, Sequence
 from enum import StrEnum
 
+from rollyard.ledger.scores import Score
 from rollyard.reports.metadata import labels
-from rollyard.reports.run import Run
+from rollyard.reports.results import RunResults
 from rollyard.reports.summarize import PHASES
-from rollyard.reports.summary import Estimate, Summary
+from rollyard.reports.summary import ReportSummary
 from rollyard.reports.text import spreadsheet_text
 
 _Row = Sequence[object]
@@ -20,7 +21,7 @@ class Rows(StrEnum):
     SCORES = "scores"
 
 
-def to_csv(run: Run, summary: Summary, rows: Rows = Rows.ROLLOUTS) -> bytes:
+def to_csv(run: RunResults, summary: ReportSummary, rows: Rows = Rows.ROLLOUTS) -> bytes:
     table = {Rows.ROLLOUTS: _rollouts, Rows.TASKS: _tasks, Rows.SCORES: _scores}[rows](run, summary)
     text = io.StringIO()
     # Quoted, since a spreadsheet set to split at semicolons would find a formula in the middle of a cell.
@@ -32,15 +33,15 @@ def _cell(value: object) -> object:
     return spreadsheet_text(value) if isinstance(value, str) else value
 
 
-def _keys(summary: Summary) -> list[str]:
+def _keys(summary: ReportSummary) -> list[str]:
     return list(dict.fromkeys(group.by for group in summary.groups))
 
 
-def _labels(run: Run, keys: Iterable[str]) -> dict[str, list[str]]:
+def _labels(run: RunResults, keys: Iterable[str]) -> dict[str, list[str]]:
     return {task.name: ["|".join(labels(task.metadata, key)) for key in keys] for task in run.plan.tasks}
 
 
-def _rollouts(run: Run, summary: Summary) -> Iterator[_Row]:
+def _rollouts(run: RunResults, summary: ReportSummary) -> Iterator[_Row]:
     keys, phases = _keys(summary), (*PHASES, "total")
     groups = _labels(run, keys)
     yield [
@@ -53,13 +54,13 @@ def _rollouts(run: Run, summary: Summary) -> Iterator[_Row]:
         task = run.plan.tasks[slot.task].name
         yield [
             *(task, result.agent, slot.replicate, slot.round, result.outcome, result.cause),
-            *(result.reward, each.value, result.context_limited, len(result.attempts)),
+            *(result.reward, result.score, result.context_limited, len(result.attempts)),
             *(usage.calls, usage.input_tokens, usage.output_tokens, *map(result.timings.get, phases)),
-            *(result.message, each.artifacts.uri, *groups[task]),
+            *(result.message, result.artifacts, *groups[task]),
         ]
 
 
-def _tasks(run: Run, summary: Summary) -> Iterator[_Row]:
+def _tasks(run: RunResults, summary: ReportSummary) -> Iterator[_Row]:
     keys = _keys(summary)
     groups = _labels(run, keys)
     flips = {
@@ -74,13 +75,13 @@ def _tasks(run: Run, summary: Summary) -> Iterator[_Row]:
         yield [each.task, each.agent, *figures, flips.get((each.task, each.agent)), *groups[each.task]]
 
 
-def _scores(_: Run, summary: Summary) -> Iterator[_Row]:
+def _scores(_: RunResults, summary: ReportSummary) -> Iterator[_Row]:
     ks = sorted({int(k) for score in summary.scores for k in score.pass_at_k})
     changes = {
         each.agent: (each.difference, *(each.interval or (None, None))) for each in summary.comparisons
     }
 
-    def figures(score: Estimate) -> list[object]:
+    def figures(score: Score) -> list[object]:
         return [
             *(score.agent, score.tasks, score.scored, score.unscored, score.mean_reward, score.stderr),
             *(score.interval or (None, None)),

@@ -1,27 +1,34 @@
-"""Works out a run's figures. Pure: `results.run` does the reading."""
+"""Works out a run's figures. Pure: `reports.results` does the reading."""
 
 import math
 import statistics
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import msgspec
 
-from rollyard.ledger.scores import PASS_REWARD, tally
-from rollyard.reports.intervals import interval
+from rollyard.ledger.scores import AgentTotals
+from rollyard.ledger.slots import SlotHistory, SlotResult
+from rollyard.reports.explain import explanation
 from rollyard.reports.metadata import group_tasks
 from rollyard.reports.provenance import distinct_values
-from rollyard.reports.run import Ended, Run
-from rollyard.reports.summary import AgentSummary, Estimate, Group, Summary, TaskScore
-from rollyard.util.text import counted, listed
+from rollyard.reports.results import RunResults
+from rollyard.reports.summary import AgentSummary, FlaggedRollout, MetadataGroup, ReportSummary, TaskScore
+from rollyard.reports.warnings import run_warnings
 
 PHASES = ("pending", "setup", "agent", "grading", "upload")
 
+_Cells = dict[tuple[int, int], list[SlotResult]]  # by task and agent
 
-def summarize(run: Run, by: Sequence[str] = ()) -> Summary:
+
+def summarize(run: RunResults, by: Sequence[str] = ()) -> ReportSummary:
+    """All of a report but its comparisons. `by` names the metadata keys to group tasks by."""
     plan = run.plan
-    scores = [_agent(agent.name, run.of_agent(index)) for index, agent in enumerate(plan.agents)]
-    return Summary(
+    scores = [_agent(run, index) for index in range(len(plan.agents))]
+    cells: _Cells = defaultdict(list)
+    for each in run.ended:
+        cells[each.slot.task, each.slot.agent].append(each)
+    return ReportSummary(
         namespace=plan.namespace,
         name=plan.name,
         artifacts=run.uri,
@@ -32,108 +39,94 @@ def summarize(run: Run, by: Sequence[str] = ()) -> Summary:
         rollouts_per_task=plan.rollouts_per_task,
         total=plan.total,
         done=len(run.ended),
-        replaced=len(run.replaced),
-        outcomes=_outcomes(run.ended),
+        replaced=sum(len(history.rounds) - 1 for history in run.histories),
+        outcomes=run.board.outcomes,
         scores=scores,
-        groups=[group for key in dict.fromkeys(by) for group in _groups(run, key)],
-        warnings=list(_warnings(run, scores)),
+        groups=[group for key in dict.fromkeys(by) for group in _groups(run, cells, key)],
+        warnings=list(run_warnings(run, scores)),
         broken=plan.broken,
-        tasks=task_scores(run),
+        doubtful=[flagged(each) for each in run.ended if each.result.doubt],
+        tampered=[flagged(each) for each in run.ended if each.result.tampering],
+        tasks=list(_task_scores(run, cells)),
     )
 
 
-def task_scores(run: Run) -> list[TaskScore]:
+def flagged(each: SlotResult) -> FlaggedRollout:
+    """A doubtful or tampered rollout, as a report lists it."""
+    return FlaggedRollout(
+        task=each.entry.task,
+        agent=each.entry.agent,
+        replicate=each.slot.replicate,
+        outcome=each.result.outcome,
+        score=each.result.score,
+        explanation=explanation(each.result) or "",
+        artifacts=each.result.artifacts,
+    )
+
+
+def _task_scores(run: RunResults, cells: _Cells) -> Iterator[TaskScore]:
     """One for each task and agent, whether or not it has a result yet."""
-    cells = _cells(run)
-    scores = []
     for row, task in enumerate(run.plan.tasks):
-        for column, agent in enumerate(run.plan.agents):
-            ended = cells[row, column]
-            values = [each.value for each in ended if each.value is not None]
-            scores.append(
-                TaskScore(
-                    task=task.name,
-                    agent=agent.name,
-                    scored=len(values),
-                    unscored=len(ended) - len(values),
-                    passed=sum(value >= PASS_REWARD for value in values),
-                    mean_reward=statistics.mean(values) if values else None,
-                    outcomes=_outcomes(ended),
-                )
+        for column, agent in enumerate(run.board.agents):
+            totals = agent.tasks[task.name]
+            yield TaskScore(
+                task=task.name,
+                agent=agent.name,
+                scored=totals.scored,
+                unscored=totals.unscored,
+                doubtful=totals.doubtful,
+                passed=totals.passed,
+                mean_reward=None if totals.mean is None else float(totals.mean),
+                outcomes=_outcomes(cells[row, column]),
             )
-    return scores
 
 
-def in_unit_range(ended: Sequence[Ended]) -> bool:
-    return all(0 <= (each.value or 0) <= 1 for each in ended)
+def _outcomes(results: Iterable[SlotResult]) -> dict[str, int]:
+    return dict(Counter(each.result.outcome for each in results).most_common())
 
 
-def _cells(run: Run) -> dict[tuple[int, int], list[Ended]]:
-    cells = defaultdict(list)
-    for each in run.ended:
-        cells[each.slot.task, each.slot.agent].append(each)
-    return cells
-
-
-def _outcomes(ended: Sequence[Ended]) -> dict[str, int]:
-    return dict(Counter(each.result.outcome for each in ended).most_common())
-
-
-def _estimate(name: str, ended: Sequence[Ended]) -> Estimate:
-    scores = tally(each.result for each in ended).scores()
-    if not scores:
-        return Estimate(agent=name)
-    score = scores[0]
-    ends = interval(score.mean_reward, score.stderr, score.tasks, (0, 1) if in_unit_range(ended) else None)
-    return Estimate(**{**msgspec.structs.asdict(score), "agent": name}, interval=ends)
-
-
-def _agent(name: str, ended: Sequence[Ended]) -> AgentSummary:
-    timed = [each.result.timings for each in ended if "total" in each.result.timings]
-    totals = sorted(timings["total"] for timings in timed)
-    usage = [msgspec.to_builtins(each.result.usage) for each in ended]
+def _agent(run: RunResults, index: int) -> AgentSummary:
+    histories = [history for history in run.histories if history.counted.slot.agent == index]
+    ended, totals = [history.counted for history in histories], run.board.agents[index]
     summary = AgentSummary(
-        **msgspec.structs.asdict(_estimate(name, ended)),
+        **msgspec.structs.asdict(totals.score()),
         outcomes=_outcomes(ended),
-        mean_usage={key: statistics.fmean(each[key] for each in usage) for key in usage[0]} if usage else {},
+        retried=_outcomes(history.rounds[0] for history in histories if len(history.rounds) > 1),
+        redrawn=sum(history.counted is not history.rounds[-1] for history in histories),
+        mean_usage=_mean_usage(ended),
         provenance=distinct_values(ended),
     )
-    if timed:
+    if summary.redrawn:
+        redraws = AgentTotals(totals.name, (_first_scored(history).entry for history in histories))
+        summary.mean_reward_with_redraws = redraws.score().mean_reward
+    if timed := [each.result.timings for each in ended if "total" in each.result.timings]:
+        seconds = sorted(timings["total"] for timings in timed)
         summary.mean_seconds = {
             phase: statistics.fmean(timings.get(phase, 0) for timings in timed)
             for phase in (*PHASES, "total")
         }
-        summary.median_total_seconds = statistics.median(totals)
-        summary.p95_total_seconds = totals[math.ceil(0.95 * len(totals)) - 1]
+        summary.median_total_seconds = statistics.median(seconds)
+        summary.p95_total_seconds = seconds[math.ceil(0.95 * len(seconds)) - 1]
     return summary
 
 
-def _groups(run: Run, by: str) -> Iterator[Group]:
-    cells = _cells(run)
+def _first_scored(history: SlotHistory) -> SlotResult:
+    return next((each for each in history.rounds if each.entry.scored), history.counted)
+
+
+def _mean_usage(ended: Sequence[SlotResult]) -> dict[str, float]:
+    known = defaultdict(list)
+    for each in ended:
+        for key, value in msgspec.to_builtins(each.result.usage).items():
+            if value is not None:
+                known[key].append(value)
+    return {key: statistics.fmean(values) for key, values in known.items()}
+
+
+def _groups(run: RunResults, cells: _Cells, by: str) -> Iterator[MetadataGroup]:
     for label, tasks in group_tasks(run.plan.tasks, by).items():
         scores = [
-            _estimate(agent.name, [each for task in tasks for each in cells[task, index]])
+            AgentTotals(agent.name, (each.entry for task in tasks for each in cells[task, index])).score()
             for index, agent in enumerate(run.plan.agents)
         ]
-        yield Group(by=by, value=label, tasks=len(tasks), scores=scores)
-
-
-def _warnings(run: Run, scores: Sequence[AgentSummary]) -> Iterator[str]:
-    if missing := run.plan.total - len(run.ended):
-        yield f"{missing:,} of {counted(run.plan.total, 'rollout')} with no result: the scores are partial"
-    if run.damaged:
-        yield f"{counted(len(run.damaged), 'damaged result')} left out: {listed(run.damaged, 3)}"
-    if unscored := [each for each in run.ended if each.value is None]:
-        kinds = ", ".join(f"{count:,} {outcome}" for outcome, count in _outcomes(unscored).items())
-        yield f"{counted(len(unscored), 'unscored rollout')} left out of the means: {kinds}"
-    if broken := [task.name for task in run.plan.broken]:
-        yield f"{counted(len(broken), 'selected task')} could not run: {listed(broken)}"
-    if not in_unit_range(run.ended):
-        yield "some rewards lie outside 0..1, so the bounds, which assume that range, may be too narrow"
-    for score in scores:
-        k, tasks = [("1", score.tasks), *score.pass_at_k_tasks.items()][-1]
-        if tasks < score.tasks:
-            yield f"{score.agent}'s pass@{k} rests on the {tasks:,} of {score.tasks:,} tasks scored {k} times"
-        for name, values in score.provenance.items():
-            if len(values) > 1:
-                yield f"{score.agent}'s rollouts do not share one {name}: {listed(values)}"
+        yield MetadataGroup(by=by, value=label, tasks=len(tasks), scores=scores)

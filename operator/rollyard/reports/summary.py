@@ -1,46 +1,62 @@
-"""A report's figures. `Summary` is what `rollyard report -o json` prints, and the other forms show it."""
+"""A report's figures. `ReportSummary` is what `rollyard report -o json` prints; the other forms show it."""
 
 from rollyard.formats.benchmark import BrokenTask, GitOrigin
 from rollyard.formats.codec import Message
+from rollyard.ledger.intervals import Interval
 from rollyard.ledger.scores import Score
-from rollyard.reports.intervals import Interval
 
 
-class Estimate(Score, kw_only=True):
-    interval: Interval | None = None  # 95%, around meanReward
+class AgentSummary(Score, kw_only=True):
+    """One agent's score, and how its rollouts went."""
 
-
-class AgentSummary(Estimate, kw_only=True):
     outcomes: dict[str, int] = {}
+    retried: dict[str, int] = {}  # slots that ran more than once, by their first outcome
+    redrawn: int = 0  # those of them whose earlier result still counts, since it was not lost
+    mean_reward_with_redraws: float | None = None  # if their new results counted; it flatters the agent
     mean_seconds: dict[str, float] = {}  # by phase, over the rollouts that were timed
     median_total_seconds: float | None = None
     p95_total_seconds: float | None = None
-    mean_usage: dict[str, float] = {}
+    mean_usage: dict[str, float] = {}  # each over the rollouts for which it is known
     provenance: dict[str, list[str]] = {}  # the distinct values of each field
 
 
 class TaskScore(Message, kw_only=True):
+    """One agent on one task."""
+
     task: str
     agent: str
     scored: int
     unscored: int
+    doubtful: int = 0
     passed: int
     mean_reward: float | None
     outcomes: dict[str, int]
 
-    @property
-    def solved(self) -> bool:
-        return 2 * self.passed > self.scored
+
+class FlaggedRollout(Message, kw_only=True):
+    """A rollout that is doubtful or tampered."""
+
+    task: str
+    agent: str
+    replicate: int
+    outcome: str
+    score: float | None
+    explanation: str
+    artifacts: str
 
 
-class Group(Message, kw_only=True):
+class MetadataGroup(Message, kw_only=True):
+    """The tasks that share one value of a metadata key."""
+
     by: str
     value: str | None  # None for the tasks that lack the key
     tasks: int
-    scores: list[Estimate]
+    scores: list[Score]
 
 
 class Flip(Message, kw_only=True):
+    """A task that is mostly passed on one side of a comparison only."""
+
     task: str
     baseline: float  # the task's mean reward
     mean_reward: float
@@ -59,19 +75,22 @@ class Comparison(Message, kw_only=True):
     difference: float | None
     stderr: float | None
     interval: Interval | None
+    finding: str = ""  # it follows from the interval
     gained: list[Flip]  # most of the task's scored rollouts pass now, and did not in the baseline
     lost: list[Flip]
     warnings: list[str]
 
-    @property
-    def finding(self) -> str:
+    def __post_init__(self) -> None:
         if self.interval is None:
-            return "too few tasks to tell"
-        low, high = self.interval
-        return "better" if low > 0 else "worse" if high < 0 else "no clear difference"
+            self.finding = "too few tasks to tell"
+        else:
+            low, high = self.interval
+            self.finding = "better" if low > 0 else "worse" if high < 0 else "no clear difference"
 
 
-class Summary(Message, kw_only=True):
+class ReportSummary(Message, kw_only=True):
+    """A whole report."""
+
     format_version: int = 1
     namespace: str
     name: str
@@ -83,11 +102,13 @@ class Summary(Message, kw_only=True):
     rollouts_per_task: int
     total: int
     done: int
-    replaced: int  # results of earlier retry rounds, which no longer count
+    replaced: int  # results that another round of their slot counts instead of
     outcomes: dict[str, int]
     scores: list[AgentSummary]
-    groups: list[Group] = []
+    groups: list[MetadataGroup] = []
     comparisons: list[Comparison] = []
     warnings: list[str] = []
     broken: list[BrokenTask] = []
+    doubtful: list[FlaggedRollout] = []
+    tampered: list[FlaggedRollout] = []
     tasks: list[TaskScore]

@@ -1,7 +1,9 @@
 """The report in a terminal, and the score table that `run` and `status` print too."""
 
 import io
-from collections.abc import Iterator, Mapping, Sequence
+import shlex
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 
 from rich import box
 from rich.console import Console, RenderableType
@@ -9,9 +11,12 @@ from rich.table import Table
 from rich.text import Text
 
 from rollyard.ledger.scores import Score
-from rollyard.reports.summary import Comparison, Group, Summary
-from rollyard.reports.text import figure, span
+from rollyard.reports.summary import Comparison, FlaggedRollout, MetadataGroup, ReportSummary
+from rollyard.reports.text import figure, span, tallied
 from rollyard.util.text import counted, listed, printable
+
+_FLAGGED_SHOWN = 10
+_KEYS_SHOWN = 32
 
 
 def plain(text: str, style: str = "") -> Text:
@@ -32,58 +37,86 @@ def new_table(labels: Sequence[str], figures: Sequence[str]) -> Table:
 def score_table(scores: Sequence[Score]) -> Table:
     """A row for each agent. An entry of `status.scores` converts with `msgspec.convert(entry, Score)`."""
     ks = sorted({int(k) for score in scores for k in score.pass_at_k})
-    shown = sorted({*ks[:1], *ks[-1:]})
-    bounded = any(score.unscored for score in scores)
-    headings = ["mean", "stderr", *(f"pass@{k}" for k in shown), "scored", "unscored"]
-    table = new_table(["agent"], [*headings, "bounds"] if bounded else headings)
-    for score in scores:
-        table.add_row(
-            plain(score.agent),
-            Text(figure(score.mean_reward), "bold"),
-            figure(score.stderr),
-            *(figure(score.pass_at_k.get(str(k))) for k in shown),
-            f"{score.scored:,}",
-            Text(f"{score.unscored:,}", "yellow" if score.unscored else ""),
-            *([span(score.bounds)] if bounded else []),
-        )
+    columns: dict[str, list[RenderableType]] = {
+        "mean": [Text(figure(score.mean_reward), "bold") for score in scores],
+        "95% interval": [span(score.interval) for score in scores],
+        **{f"pass@{k}": [figure(score.pass_at_k.get(str(k))) for score in scores] for k in ks[:1] + ks[-1:]},
+        "scored": [f"{score.scored:,}" for score in scores],
+        "unscored": [_count(score.unscored) for score in scores],
+    }
+    if any(score.doubtful for score in scores):
+        columns["doubtful"] = [_count(score.doubtful) for score in scores]
+    if any(score.unscored or score.doubtful for score in scores):
+        columns["bounds"] = [span(score.bounds) for score in scores]
+    table = new_table(["agent"], list(columns))
+    for score, *cells in zip(scores, *columns.values(), strict=True):
+        table.add_row(plain(score.agent), *cells)
     return table
 
 
-def outcome_line(outcomes: Mapping[str, int]) -> Text:
-    commonest = sorted(outcomes.items(), key=lambda item: (-item[1], item[0]))
-    return plain(", ".join(f"{count:,} {outcome}" for outcome, count in commonest))
+def key_lines(scores: Sequence[Score]) -> Iterator[Text]:
+    """The mean of each key of reward.json, for the agents whose rollouts have several."""
+    for score in scores:
+        if score.message or len(score.mean_rewards) > 1:
+            means = [f"{key} {figure(mean)}" for key, mean in score.mean_rewards.items()]
+            yield plain(f"{score.agent}, by key: {listed(means, _KEYS_SHOWN)}")
 
 
-def report_parts(summary: Summary) -> Iterator[RenderableType]:
+def flagged_lines(word: str, rollouts: Sequence[FlaggedRollout]) -> Iterator[Text]:
+    """Why each is doubtful or tampered. Rollouts that end alike share a line."""
+    if not rollouts:
+        return
+    alike = defaultdict(list)
+    for each in rollouts:
+        alike[each.explanation].append(f"{each.task} ({each.agent} #{each.replicate})")
+    yield Text()
+    yield plain(counted(len(rollouts), f"{word} rollout"), "bold yellow")
+    for why, names in list(alike.items())[:_FLAGGED_SHOWN]:
+        yield plain(f"  {listed(names, 3)}: {why}")
+    if rest := sum(map(len, list(alike.values())[_FLAGGED_SHOWN:])):
+        yield plain(f"  and {rest:,} more: `rollyard report -o json` lists all")
+    yield plain(f"  rollyard show {shlex.quote(rollouts[0].artifacts)}", "dim")
+
+
+def report_parts(summary: ReportSummary) -> Iterator[RenderableType]:
+    """The whole report, a line or a table at a time."""
     yield Text.assemble(
         plain(summary.name, "bold"), f": {summary.done:,} of {summary.total:,} rollouts ended"
     )
-    yield outcome_line(summary.outcomes)
+    yield plain(tallied(summary.outcomes))
     yield ""
     yield score_table(summary.scores)
+    yield from key_lines(summary.scores)
     for by in dict.fromkeys(group.by for group in summary.groups):
         yield ""
         yield _group_table(by, [group for group in summary.groups if group.by == by])
     for comparison in summary.comparisons:
         yield ""
         yield from _comparison_lines(comparison)
+    yield from flagged_lines("tampered", summary.tampered)
+    yield from flagged_lines("doubtful", summary.doubtful)
     if summary.warnings:
         yield ""
-        yield from map(_warning, summary.warnings)
+        yield from map(warning_line, summary.warnings)
 
 
-def report_text(summary: Summary) -> str:
+def report_text(summary: ReportSummary) -> str:
     """Without colours or folded lines, for a file."""
     text = io.StringIO()
     Console(file=text, width=100_000, color_system=None).print(*report_parts(summary), sep="\n")
     return text.getvalue()
 
 
-def _warning(text: str) -> Text:
+def warning_line(text: str) -> Text:
+    """A sentence, marked as a warning."""
     return Text.assemble(("warning: ", "yellow"), plain(text))
 
 
-def _group_table(by: str, groups: Sequence[Group]) -> Table:
+def _count(number: int) -> Text:
+    return Text(f"{number:,}", "yellow" if number else "")
+
+
+def _group_table(by: str, groups: Sequence[MetadataGroup]) -> Table:
     table = new_table([by, "agent"], ["tasks", "mean", "95% interval", "scored", "unscored"])
     for group in groups:
         for score in group.scores:
@@ -110,4 +143,4 @@ def _comparison_lines(comparison: Comparison) -> Iterator[Text]:
     for word, flips in (("gained", comparison.gained), ("lost", comparison.lost)):
         if flips:
             yield plain(f"{word} {len(flips):,}: {listed([flip.task for flip in flips], 10)}")
-    yield from map(_warning, comparison.warnings)
+    yield from map(warning_line, comparison.warnings)

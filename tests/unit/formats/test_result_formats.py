@@ -8,13 +8,13 @@ import pyarrow.parquet as pq
 from rollyard.formats import codec
 from rollyard.reports.parquet import schema_of
 from rollyard.reports.rows import Kind
-from rollyard.reports.summary import Summary
+from rollyard.reports.summary import ReportSummary
 
 V1 = Path(__file__).parent / "v1" / "results"
 
 
 def test_a_report_still_reads():
-    summary = codec.decode((V1 / "report.json").read_bytes(), Summary, "report.json")
+    summary = codec.decode((V1 / "report.json").read_bytes(), ReportSummary, "report.json")
     assert summary.outcomes == {"Completed": 19, "GraderTimeout": 3, "BudgetExceeded": 2}
     assert [(score.mean_reward, score.bounds) for score in summary.scores[:2]] == [
         (1, (0.75, 1)),

@@ -31,8 +31,7 @@ class StoredRun:
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_bytes(data.encode() if isinstance(data, str) else data)
 
-    def end(self, slot, reward, outcome="Completed", files=None, provenance=None, **fields):
-        """`files` go into the attempt that counts."""
+    def result(self, slot, reward, outcome="Completed", provenance=None, **fields):
         slot = Slot(*slot)
         task = self.plan.tasks[slot.task]
         defaults = {
@@ -42,7 +41,7 @@ class StoredRun:
             "usage": Usage(),
             "metadata": task.metadata,
         }
-        result = Result(
+        return Result(
             namespace="ns",
             name=f"{self.plan.name}-{slot.name}",
             uid=f"uid-{slot.name}",
@@ -56,6 +55,10 @@ class StoredRun:
             provenance=Provenance(**{"task_digest": task.digest, **(provenance or {})}),
             **{**defaults, **fields},
         )
+
+    def end(self, slot, reward, outcome="Completed", files=None, **fields):
+        """`files` go into the attempt that counts."""
+        slot, result = Slot(*slot), self.result(slot, reward, outcome, **fields)
         self.write(f"slots/{slot.name}/result.json", codec.encode(result))
         for name, data in (files or {}).items():
             self.write(f"slots/{slot.name}/attempt-{result.attempt}/{name}", data)

@@ -25,8 +25,8 @@ def test_the_table_shows_the_scores_and_what_was_left_out(rollyard, tmp_path):
     run = StoredRun(tmp_path / "run", "xy", rollouts=2).fill([1, 1, 0, None])
     lines = [" ".join(line.split()) for line in rollyard("report", run.uri).stdout.splitlines()]
     assert lines[:2] == ["run: 4 of 4 rollouts ended", "3 Completed, 1 ModelUnavailable"]
-    assert "agent mean stderr pass@1 pass@2 scored unscored bounds" in lines
-    assert "a 0.667 0.500 0.500 1.000 3 1 0.500..0.750" in lines
+    assert "agent mean 95% interval pass@1 pass@2 scored unscored bounds" in lines
+    assert "a 0.667 0.017..0.994 0.500 1.000 3 1 0.500..0.750" in lines
     assert lines[-2:] == [
         "warning: 1 unscored rollout left out of the means: 1 ModelUnavailable",
         "warning: a's pass@2 rests on the 1 of 2 tasks scored 2 times",
@@ -40,8 +40,8 @@ def test_a_damaged_result_is_named_and_the_rest_is_reported(rollyard, tmp_path):
     with pytest.raises(RollyardError, match=r"incomplete: .*t1-a0-n0/result\.json"):
         rollyard("report", run.uri, "--baseline", old.uri, "--out", tmp_path / "report.json")
     report = json.loads((tmp_path / "report.json").read_text())
-    assert (report["done"], report["scores"][0]["meanReward"]) == (2, 1)
-    assert "t1-a0-n0/result.json" in report["warnings"][1]
+    assert [report["scores"][0][key] for key in ("meanReward", "unscored", "lowerBound")] == [1, 1, 2 / 3]
+    assert "t1-a0-n0/result.json" in report["warnings"][0]
     assert "t2-a0-n0/result.json" in report["comparisons"][0]["warnings"][1]
 
 

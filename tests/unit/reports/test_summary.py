@@ -1,10 +1,8 @@
 import pytest
 
 from rollyard.formats.benchmark import BrokenTask
-from rollyard.ledger.slots import Ledger
 from rollyard.reports.compare import compare
-from rollyard.reports.intervals import interval, t_quantile
-from rollyard.reports.run import read_benchmark
+from rollyard.reports.results import read_benchmark
 from rollyard.reports.summarize import summarize
 from rollyard.storage.store import Store
 from rollyard.util.errors import RollyardError
@@ -15,28 +13,27 @@ async def read(stored):
     return await read_benchmark(Store(), stored.uri)
 
 
-@pytest.mark.parametrize(("freedom", "published"), [(1, 12.706), (6, 2.447), (7, 2.365), (30, 2.042)])
-def test_t_quantiles_match_the_published_table(freedom, published):
-    assert t_quantile(freedom) == pytest.approx(published, abs=0.0005)
-
-
-def test_an_interval_stays_within_what_is_possible():
-    assert interval(0.9, 0.1, 31, (0, 1)) == pytest.approx((0.6958, 1), abs=1e-4)
-    assert interval(0.9, 0.1, 31, None) == pytest.approx((0.6958, 1.1042), abs=1e-4)
-
-
-def test_ten_passes_out_of_ten_are_not_a_certainty():
-    assert interval(1, 0, 10, (0, 1)) == pytest.approx((0.6915, 1), abs=1e-4)
-
-
-async def test_a_report_agrees_with_the_ledger_after_a_retry_round(tmp_path):
+async def test_a_lost_slot_counts_by_its_new_result(tmp_path):
     stored = StoredRun(tmp_path, "xy", rollouts=2).fill([1, None, 0, None])
     stored.end((0, 0, 1, 1), 1)
     summary = summarize(await read(stored))
-    [expected] = (await (await Ledger.open(Store(), stored.uri)).scoreboard()).scores()
+    [score] = summary.scores
     assert (summary.done, summary.replaced) == (4, 1)
-    assert summary.scores[0].mean_reward == expected.mean_reward == 2 / 3
+    assert (score.mean_reward, score.retried, score.redrawn) == (2 / 3, {"ModelUnavailable": 1}, 0)
     assert [(each.task, each.passed, each.unscored) for each in summary.tasks] == [("x", 2, 0), ("y", 0, 1)]
+
+
+async def test_a_coin_flip_that_was_drawn_until_it_passed_keeps_its_bounds(tmp_path):
+    stored = StoredRun(tmp_path, "wxyz")
+    for task, failures in enumerate([0, 1, 0, 3]):
+        for number in range(failures):
+            stored.end((task, 0, 0, number), None, "GraderFailed")
+        stored.end((task, 0, 0, failures), 1)
+    summary = summarize(await read(stored))
+    [score] = summary.scores
+    assert (score.scored, score.bounds, summary.outcomes["GraderFailed"]) == (2, (0.5, 1), 2)
+    assert (score.retried, score.redrawn, score.mean_reward_with_redraws) == ({"GraderFailed": 2}, 2, 1)
+    assert "a may have caused 2 of those endings, so they still count" in summary.warnings[-1]
 
 
 async def test_whatever_weakens_a_score_is_a_warning(tmp_path):
@@ -48,7 +45,8 @@ async def test_whatever_weakens_a_score_is_a_warning(tmp_path):
         "1 of 4 rollouts with no result: the scores are partial",
         "1 unscored rollout left out of the means: 1 GraderFailed",
         "1 selected task could not run: v",
-        "some rewards lie outside 0..1, so the bounds, which assume that range, may be too narrow",
+        "a has rewards outside 0..1: its interval and bounds assume the range that was seen, 0..7, "
+        "and are too narrow if it is wider",
         "a's rollouts do not share one servedModel: m1, m2",
     ]
 
@@ -96,19 +94,29 @@ async def test_a_baseline_is_paired_by_task_name(tmp_path):
     stderr = ((0.875**2 + 0.375**2 + 1.125**2 + 0.125**2) / 3 / 4) ** 0.5
     assert (found.tasks, found.mean_reward, found.baseline_mean_reward) == (4, 0.75, 0.625)
     assert (found.difference, found.stderr) == pytest.approx((0.125, stderr))
-    assert (found.interval, found.finding) == ((-1, 1), "no clear difference")
+    assert found.interval[0] < -0.5 < 0.5 < found.interval[1]
+    assert found.finding == "no clear difference"
     assert [[flip.task for flip in flips] for flips in (found.gained, found.lost)] == [["v", "w"], ["x"]]
     assert found.warnings == ["1 task scored on one side only: z"]
 
 
 async def test_pairing_finds_a_gain_that_the_two_intervals_hide(tmp_path):
-    rewards = [reward for task in range(8) for reward in (task / 10, task / 10 + 0.1 + task % 2 / 50)]
-    run = await read(StoredRun(tmp_path, "stuvwxyz", ["old", "new"]).fill(rewards))
+    rewards = [reward for task in range(60) for reward in (task % 2 * 0.85, task % 2 * 0.85 + 0.15)]
+    run = await read(StoredRun(tmp_path, [f"t{n}" for n in range(60)], ["old", "new"]).fill(rewards))
     old, new = summarize(run).scores
     [found] = compare(run, run, "old")
     assert new.interval[0] < old.interval[1]
     assert (found.agent, found.finding) == ("new", "better")
-    assert found.interval == pytest.approx((0.11 - 0.00894, 0.11 + 0.00894), abs=1e-5)
+    missed = 1 - 0.025 ** (1 / 60)  # the share of other tasks that 60 alike could hide
+    assert found.interval == pytest.approx((0.15 - 1.15 * missed, 0.15 + 0.85 * missed), abs=0.002)
+
+
+async def test_each_further_task_gained_is_stronger_evidence(tmp_path):
+    rewards = [int(task < gained) for task in range(8) for gained in range(9)]
+    run = await read(StoredRun(tmp_path, "stuvwxyz", "012345678").fill(rewards))
+    found = compare(run, run, "0")
+    assert [each.interval for each in found] == sorted(each.interval for each in found)
+    assert [each.finding for each in found] == ["no clear difference"] * 5 + ["better"] * 3
 
 
 async def test_differences_in_provenance_are_named(tmp_path):

@@ -3,7 +3,7 @@ import gzip
 import json
 
 from rollyard.reports.page import transcripts
-from rollyard.reports.run import read_benchmark
+from rollyard.reports.results import read_benchmark
 from rollyard.storage.store import Store
 from tests.unit.reports.runs import StoredRun
 

@@ -72,7 +72,7 @@ spec:
           metadata:
             type: object
           spec:
-            description: Agents on a dataset. Only endpoints, minScored, parallelism, suspend, cancel and retryRound
+            description: Agents on a dataset. Only endpoints, minScored, parallelism, suspend, cancel and the rounds
               change.
             properties:
               dataset:
@@ -671,8 +671,14 @@ spec:
                 maximum: 1000000
                 minimum: 0
                 type: integer
-                description: Raise it to run the unscored slots again, with the same agents and tasks. Earlier results
-                  are kept.
+                description: Raise it to run again the slots that were lost to the cluster or the model server,
+                  with the same agents and tasks. Earlier results are kept.
+              redrawRound:
+                maximum: 1000000
+                minimum: 1
+                type: integer
+                description: The retry round that also runs the unscored slots whose ending the agent may have caused.
+                  Their first results still count, and the report gives the mean with the new ones beside that.
             type: object
             x-kubernetes-validations:
             - message: set exactly one of dataset and git
@@ -794,15 +800,24 @@ spec:
                         32 keys by name.
                       additionalProperties:
                         type: number
+                    interval:
+                      items:
+                        type: number
+                      type: array
+                      description: The two ends of the mean's 95% interval, with the tasks as the sample. Absent
+                        until two are scored.
+                    message:
+                      type: string
+                      description: Why there is no mean, though the tests ran.
                     stderr:
                       type: number
                       description: The standard error, taken over per-task means. Absent until two tasks are scored.
                     lowerBound:
                       type: number
-                      description: The mean if every unscored rollout had got 0.
+                      description: The mean if every unscored or doubtful rollout had got 0.
                     upperBound:
                       type: number
-                      description: The mean if every unscored rollout had got 1.
+                      description: The mean if every unscored or doubtful rollout had got 1.
                     passAtK:
                       type: object
                       description: Unbiased pass@k, by k.

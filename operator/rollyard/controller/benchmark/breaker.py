@@ -5,27 +5,11 @@ work, so a rollout that is still running gets the chance to prove it wrong.
 """
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from rollyard.formats.outcomes import Cause
-from rollyard.formats.outcomes import score as scored_value
+from rollyard.ledger.entries import LedgerEntry
 
 _TASKS = 3  # fewer could be one or two broken tasks, which must not stop the others
-
-
-class Verdict(NamedTuple):
-    """The little of a result that a run keeps."""
-
-    agent: str
-    task: str
-    outcome: str
-    cause: str
-    reward: float | None
-    message: str = ""
-
-    @property
-    def scored(self) -> bool:
-        return scored_value(self.reward, self.cause) is not None
 
 
 @dataclass
@@ -34,21 +18,21 @@ class Breaker:
 
     halt_after: int
     dataset_size: int
-    last: Verdict | None = None
+    last: LedgerEntry | None = None
     streak: int = 0
     _tasks: set[str] = field(default_factory=set)
     _ever_scored: bool = False
 
-    def observe(self, verdict: Verdict) -> None:
-        if verdict.cause == Cause.USER:
+    def observe(self, entry: LedgerEntry) -> None:
+        if entry.cause == Cause.USER:
             return
-        self._ever_scored |= verdict.scored
-        if verdict.scored or (self.last and self.last.outcome != verdict.outcome):
+        self._ever_scored |= entry.scored
+        if entry.scored or (self.last and self.last.outcome != entry.outcome):
             self.reset()
-        if not verdict.scored:
-            self.last = verdict
+        if not entry.scored:
+            self.last = entry
             self.streak += 1
-            self._tasks.add(verdict.task)
+            self._tasks.add(entry.task)
 
     def reset(self) -> None:
         self.last, self.streak = None, 0

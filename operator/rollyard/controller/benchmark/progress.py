@@ -7,26 +7,28 @@ costs the same however large the run is.
 from collections import deque
 from collections.abc import Iterator
 
-from rollyard.controller.benchmark.breaker import Breaker, Verdict
+from rollyard.controller.benchmark.breaker import Breaker
 from rollyard.formats.benchmark import BenchmarkPlan, Slot
-from rollyard.ledger.scores import Scoreboard
+from rollyard.ledger.entries import LedgerEntry
+from rollyard.ledger.scoreboard import Scoreboard
 
 
 class Progress:
     def __init__(self, plan: BenchmarkPlan, halt_after: int, round: int = 0) -> None:
         self.plan = plan
         self.round = round
-        self.board = Scoreboard(agent.name for agent in plan.agents)
+        self.redraw_round: int | None = None  # the round that also runs slots that were not lost
+        self.board = Scoreboard(plan)
         self.active: dict[int, Slot] = {}  # by position
-        self.last_failure: Verdict | None = None
+        self.last_failure: LedgerEntry | None = None
         self._breakers = [Breaker(halt_after, len(plan.tasks)) for _ in plan.agents]
-        self._rounds: dict[int, int] = {}  # position to the round of the result that counts
         # Each agent's waiting positions. A retry is queued as position + total, behind the slots that never
         # ran, so that every round gets further than the last even if the same tasks fail again.
         self._queues: list[deque[int]] = [deque() for _ in plan.agents]
 
-    def begin_round(self, round: int) -> None:
+    def begin_round(self, round: int, redraw_round: int | None = None) -> None:
         """Queues every slot that is due. To restore a run, `adopt` and `record` first."""
+        self.redraw_round = redraw_round
         if round != self.round:
             self.round = round
             for breaker in self._breakers:
@@ -40,17 +42,14 @@ class Progress:
         """Notes a slot that an earlier operator started."""
         self.active[self.plan.position(slot)] = slot
 
-    def record(self, slot: Slot, verdict: Verdict) -> None:
-        """Counts a result, unless the slot has one from a later round."""
-        position = self.plan.position(slot)
-        if slot.round < self._rounds.get(position, 0):
+    def record(self, entry: LedgerEntry) -> None:
+        """Counts a result, unless another round of its slot counts instead."""
+        if not self.board.record(entry):
             return
-        self._rounds[position] = slot.round
-        self.board.record(position, verdict)
-        if verdict.scored or slot.round == self.round:
-            self._breakers[slot.agent].observe(verdict)
-        if verdict.reward is None:
-            self.last_failure = verdict
+        if entry.scored or entry.slot.round == self.round:
+            self._breakers[entry.slot.agent].observe(entry)
+        if entry.reward is None:
+            self.last_failure = entry
 
     def take(self, parallelism: int) -> Slot | None:
         """The next slot to start, which from now on counts as active."""
@@ -64,10 +63,10 @@ class Progress:
         return slot
 
     def release(self, slot: Slot) -> None:
-        """Ends an active slot. It waits again if it left no result, or an unscored one of an old round."""
+        """Ends an active slot. It waits again if it left no result, or a lost one of an old round."""
         position = self.plan.position(slot)
         del self.active[position]
-        if position not in self._rounds:
+        if position not in self.board.counted:
             self._queues[slot.agent].appendleft(position)
         elif self._is_due(position):
             self._queues[slot.agent].append(self._turn(position))
@@ -97,9 +96,7 @@ class Progress:
         return [queue for breaker, queue in self._lanes() if queue and not breaker.open]
 
     def _is_due(self, position: int) -> bool:
-        if position not in self._rounds:
-            return True
-        return self._rounds[position] < self.round and not self.board.is_scored(position)
+        return self.board.is_due(position, self.round, redraw=self.redraw_round == self.round)
 
     def _turn(self, position: int) -> int:
-        return position + self.plan.total * (position in self._rounds)
+        return position + self.plan.total * (position in self.board.counted)

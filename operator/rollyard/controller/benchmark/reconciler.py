@@ -97,7 +97,7 @@ class BenchmarkReconciler:
             await memory.git.clear(item)
         run = memory.run
         if (spec.retry_round or 0) > run.progress.round:
-            run.progress.begin_round(spec.retry_round or 0)
+            run.progress.begin_round(spec.retry_round or 0, spec.redraw_round)
             run.refusal = None
         memory.next_pass = loop_time() + len(run.progress.active) * _PAUSE_PER_ACTIVE
         await run.collect()

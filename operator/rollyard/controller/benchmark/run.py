@@ -9,15 +9,13 @@ from itertools import islice
 from typing import Self
 
 from rollyard.api.benchmark import BenchmarkSpec, rollout_name
-from rollyard.controller.benchmark.breaker import Verdict
 from rollyard.controller.benchmark.children import build_rollout, has_ended, owned, slot_name
 from rollyard.controller.benchmark.progress import Progress
 from rollyard.controller.runtime.context import Context
 from rollyard.controller.runtime.queue import loop_time
 from rollyard.formats.benchmark import Slot
-from rollyard.formats.codec import FormatError
-from rollyard.formats.result import Result
 from rollyard.kube.client import PODS, ROLLOUTS, KubeError, Object
+from rollyard.ledger.entries import LedgerEntry
 from rollyard.ledger.slots import Ledger
 from rollyard.util.concurrency import for_each
 
@@ -45,23 +43,22 @@ class Run:
         found = owned(context, ROLLOUTS, plan.namespace, plan.name, plan.uid)
         children = {slot: child for child in found if (slot := plan.parse_slot(slot_name(child)))}
         started = sorted({*children, *await ledger.started()})
-        results: list[tuple[str, Slot, Verdict]] = []
+        results: list[tuple[str, Slot, LedgerEntry]] = []
 
         async def read(slot: Slot) -> None:
-            if result := await run._read(slot):
-                results.append((result.completion_time, slot, run._verdict(slot, result)))
+            if found := await ledger.read(slot):
+                results.append((found.result.completion_time, slot, found.entry))
 
         await for_each(read, (slot for slot in started if slot not in children or has_ended(children[slot])))
-        for _, slot, verdict in sorted(results):
-            run.progress.record(slot, verdict)
+        for _, slot, entry in sorted(results):
+            run.progress.record(entry)
             if slot in children:
                 run._finished[children[slot]["metadata"]["name"]] = None
         ended = {slot for _, slot, _ in results}
         for slot in {plan.position(slot): slot for slot in started}.values():  # each one's highest round
             if slot not in ended:
                 run.progress.adopt(slot)
-        run.stuck.clear()  # `collect` finds again those that matter, which a replaced round's do not
-        run.progress.begin_round(run.progress.round)
+        run.progress.begin_round(run.progress.round, spec.redraw_round)
         return run
 
     async def collect(self) -> None:
@@ -119,15 +116,14 @@ class Run:
         if child is None and await self._lingers(slot):
             self._look_again[slot] = loop_time() + _LOOK_AGAIN_SECONDS
             return
-        if result := await self._read(slot):
-            self.progress.record(slot, self._verdict(slot, result))
+        self.stuck.pop(slot, None)
+        if found := await self.ledger.read(slot):
+            self.progress.record(found.entry)
             if child:
                 self._finished[self._name(slot)] = None
-        elif child or slot in self.stuck:
+        elif child:
             uri = self.ledger.artifacts(slot).result
-            self.stuck.setdefault(
-                slot, f"{uri} is missing: delete Rollout {self._name(slot)} to run it again"
-            )
+            self.stuck[slot] = f"{uri} is missing: delete Rollout {self._name(slot)} to run it again"
             self._look_again[slot] = loop_time() + _STUCK_SECONDS
             return
         self.progress.release(slot)
@@ -139,19 +135,6 @@ class Run:
             self.context.cache.put(ROLLOUTS, child)
             return True
         return bool(self.context.cache.owned(PODS, namespace, ("Rollout", name)))
-
-    async def _read(self, slot: Slot) -> Result | None:
-        self.stuck.pop(slot, None)
-        try:
-            return await self.ledger.read(slot)
-        except FormatError as error:
-            self.stuck[slot] = f"{error}; delete that file to run the slot again"
-            return None
-
-    def _verdict(self, slot: Slot, result: Result) -> Verdict:
-        agent, task = self.plan.agents[slot.agent].name, self.plan.tasks[slot.task].name
-        message = result.message if result.reward is None else ""
-        return Verdict(agent, task, result.outcome, result.cause, result.reward, message)
 
     def _name(self, slot: Slot) -> str:
         return rollout_name(self.plan.name, self.plan.uid, slot)

@@ -7,7 +7,7 @@ from enum import StrEnum
 
 from rollyard.formats.outcomes import Cause, Outcome
 from rollyard.formats.result import Result
-from rollyard.ledger.scores import PASS_REWARD
+from rollyard.ledger.entries import is_pass
 
 
 class TaskVerdict(StrEnum):
@@ -64,7 +64,7 @@ _FURTHEST = (
 
 
 def passes(result: Result) -> bool:
-    return result.reward is not None and result.reward >= PASS_REWARD
+    return is_pass(result.reward)
 
 
 def judge_failure(oracle: Result, logs: OracleLogs, instruction: str) -> Finding:

@@ -17,12 +17,14 @@ import jinja2
 
 from rollyard import __version__
 from rollyard.formats.outcomes import RULES
-from rollyard.ledger.scores import PASS_REWARD
+from rollyard.ledger.entries import PASS_SCORE
+from rollyard.ledger.slots import SlotResult
 from rollyard.reports import text
 from rollyard.reports.metadata import labels
-from rollyard.reports.run import Ended, Run
+from rollyard.reports.results import RunResults
 from rollyard.reports.summarize import PHASES
-from rollyard.reports.summary import Summary
+from rollyard.reports.summary import ReportSummary
+from rollyard.util.durations import format_duration
 from rollyard.util.text import counted
 
 _RULES = {str(outcome): rule for outcome, rule in RULES.items()}
@@ -45,7 +47,7 @@ def _axis(values: Iterable[float | None], low: float, high: float) -> _Axis:
     return _Axis(min([low, *known]), max([high, *known]))
 
 
-def render(run: Run, summary: Summary, transcripts: Mapping[str, str]) -> bytes:
+def render(run: RunResults, summary: ReportSummary, transcripts: Mapping[str, str]) -> bytes:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."),
         autoescape=True,
@@ -54,7 +56,7 @@ def render(run: Run, summary: Summary, transcripts: Mapping[str, str]) -> bytes:
         lstrip_blocks=True,
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    environment.filters.update(figure=text.figure, duration=text.duration, counted=counted)
+    environment.filters.update(figure=text.figure, duration=format_duration, counted=counted)
     script = "".join(map(_asset, ("dom.js", "viewer.js", "grid.js")))
     estimates = [*summary.scores, *(score for group in summary.groups for score in group.scores)]
     changes = [abs(end) for each in summary.comparisons for end in each.interval or [each.difference or 0]]
@@ -82,10 +84,10 @@ def _asset(name: str) -> str:
     return resources.files(__package__).joinpath(name).read_text("utf-8")
 
 
-def _outcomes(run: Run, summary: Summary) -> list[dict[str, Any]]:
+def _outcomes(run: RunResults, summary: ReportSummary) -> list[dict[str, Any]]:
     """Those that count first. The others are hatched, so the difference does not rest on colour."""
     causes = {each.result.outcome: each.result.cause for each in run.ended}
-    scored = {each.result.outcome for each in run.ended if each.value is not None}
+    scored = {each.result.outcome for each in run.ended if each.entry.scored}
     order = {name: index for index, name in enumerate(_RULES)}
     rows = []
     for counts in (True, False):
@@ -104,10 +106,10 @@ def _outcomes(run: Run, summary: Summary) -> list[dict[str, Any]]:
     return rows
 
 
-def _data(run: Run, summary: Summary) -> dict[str, Any]:
+def _data(run: RunResults, summary: ReportSummary) -> dict[str, Any]:
     keys = list(dict.fromkeys(group.by for group in summary.groups))
     earlier = defaultdict(list)
-    for each in run.replaced:
+    for each in (each for history in run.histories for each in history.rounds if each is not history.counted):
         entry = f"Round {each.slot.round}: {each.result.outcome}. {each.result.message}"
         earlier[run.plan.position(each.slot)].append(entry)
     return {
@@ -117,14 +119,14 @@ def _data(run: Run, summary: Summary) -> dict[str, Any]:
             for task in run.plan.tasks
         ],
         "perTask": run.plan.rollouts_per_task,
-        "passReward": PASS_REWARD,
+        "passReward": PASS_SCORE,
         "flipped": [flip.task for each in summary.comparisons for flip in (*each.gained, *each.lost)],
         "advice": {name: rule.advice.replace("`", "") for name, rule in _RULES.items()},
         "rollouts": [_rollout(each, earlier[run.plan.position(each.slot)]) for each in run.ended],
     }
 
 
-def _rollout(each: Ended, earlier: list[str]) -> dict[str, Any]:
+def _rollout(each: SlotResult, earlier: list[str]) -> dict[str, Any]:
     slot, result, usage = each.slot, each.result, each.result.usage
     retried = [
         f"Attempt {attempt.number}: {attempt.outcome}. {attempt.message or ''}"
@@ -137,13 +139,13 @@ def _rollout(each: Ended, earlier: list[str]) -> dict[str, Any]:
         "outcome": result.outcome,
         "cause": result.cause,
         "reward": result.reward,
-        "value": each.value,
+        "value": result.score,
         "message": result.message,
         "notes": [*earlier, *retried, *result.warnings],
         "rewards": result.rewards if len(result.rewards) > 1 else {},
         "usage": (usage.calls, usage.input_tokens, usage.output_tokens),
         "timings": {
-            phase: text.duration(result.timings[phase]) for phase in PHASES if phase in result.timings
+            phase: format_duration(result.timings[phase]) for phase in PHASES if phase in result.timings
         },
-        "uri": shlex.quote(each.artifacts.uri),
+        "uri": shlex.quote(result.artifacts),
     }

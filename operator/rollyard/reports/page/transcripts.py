@@ -12,9 +12,9 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
 from rollyard.formats.codec import FormatError
-from rollyard.ledger.scores import PASS_REWARD
+from rollyard.ledger.entries import is_pass
+from rollyard.ledger.slots import SlotResult
 from rollyard.record.stored import load_trajectory
-from rollyard.reports.run import Ended
 from rollyard.storage import layout
 from rollyard.storage.store import NotFound, Store
 from rollyard.util.concurrency import prefetched
@@ -28,12 +28,12 @@ _READS_AT_ONCE = 8
 _Object = dict[str, Any]
 
 
-def by_priority(ended: Sequence[Ended]) -> list[Ended]:
+def by_priority(ended: Sequence[SlotResult]) -> list[SlotResult]:
     """Takes turns among agents, outcomes, passes and fails, and covers every task before it repeats one."""
     seen: Counter[Hashable] = Counter()
 
-    def rank(each: Ended) -> tuple[int, int, bool]:
-        passed = (each.value or 0) >= PASS_REWARD
+    def rank(each: SlotResult) -> tuple[int, int, bool]:
+        passed = is_pass(each.result.score)
         kind = (each.slot.agent, each.result.outcome, passed)
         seen[kind, each.slot.task] += 1
         repeat = seen[kind, each.slot.task]
@@ -43,11 +43,11 @@ def by_priority(ended: Sequence[Ended]) -> list[Ended]:
     return sorted((each for each in ended if each.result.attempt), key=rank)
 
 
-async def embed(store: Store, ended: Sequence[Ended], limit: int) -> dict[str, str]:
+async def embed(store: Store, ended: Sequence[SlotResult], limit: int) -> dict[str, str]:
     """Packed transcripts by slot name."""
 
-    async def pack(each: Ended) -> tuple[str, str]:
-        transcript = await _read(store, each.artifacts.attempt(each.result.attempt))
+    async def pack(each: SlotResult) -> tuple[str, str]:
+        transcript = await _read(store, layout.Artifacts(each.result.artifacts).attempt(each.result.attempt))
         data = gzip.compress(json.dumps(transcript).encode(), compresslevel=6, mtime=0)
         return each.slot.name, base64.b64encode(data).decode()
 

@@ -142,16 +142,11 @@ async def test_a_deleted_rollout_holds_its_place_until_its_pod_has_given_a_resul
     assert (await world.run())["outcomes"] == {"Cancelled": 1, "Completed": 1}
 
 
-async def test_a_damaged_result_stalls_its_slot_alone_and_says_what_to_do(world):
+async def test_a_damaged_result_is_counted_as_unscored_and_stops_nothing(world):
     await world.apply(3, parallelism=2)
-    uri = f"{world.folder}/slots/t0-a0-n0/result.json"
-    await world.store.put(uri, b"{")
+    await world.store.put(f"{world.folder}/slots/t0-a0-n0/result.json", b"{")
     status = await world.run()
-    assert (status["phase"], status["done"], world.reason) == ("Running", 2, "ResultUnreadable")
-    assert uri in status["message"]
-    await world.store.delete(uri)
-    world.api.drop(ROLLOUTS, world.rollouts[0]["metadata"]["name"])
-    assert (await world.run())["outcomes"] == {"Completed": 3}
+    assert (status["phase"], status["outcomes"]) == ("Succeeded", {"Completed": 2, "ResultUnreadable": 1})
 
 
 async def test_rollouts_that_the_api_server_will_never_accept_fail_the_benchmark(world):

@@ -2,6 +2,7 @@ import asyncio
 
 import pytest
 
+from rollyard.formats.benchmark import Slot
 from rollyard.ledger.slots import Ledger
 from rollyard.storage.store import NotFound, Store
 from rollyard.util.concurrency import prefetched
@@ -22,16 +23,22 @@ async def ledger(tmp_path):
     return await Ledger.open(Store(), run.uri + "/")
 
 
-async def test_the_highest_round_that_has_ended_counts(ledger):
-    latest = [(slot.name, result.outcome) async for slot, result in ledger.latest()]
-    assert latest == [("t0-a0-n0", "Completed"), ("t0-a0-n1-r10", "Completed"), ("t1-a0-n0", "GraderFailed")]
-    [score] = (await ledger.scoreboard()).scores()
-    assert (score.scored, score.unscored, score.mean_reward) == (2, 1, 0.5)
+async def test_each_slot_has_its_rounds_and_the_one_that_counts(ledger):
+    histories = [history async for history in ledger.histories()]
+    assert [history.counted.slot.name for history in histories] == ["t0-a0-n0", "t0-a0-n1-r10", "t1-a0-n0"]
+    outcomes = [each.result.outcome for each in histories[1].rounds]
+    assert outcomes == ["ModelUnavailable", "Disrupted", "Completed"]
+    assert histories[0].counted.result.artifacts == f"{ledger.uri}/slots/t0-a0-n0"
 
 
-async def test_the_history_keeps_replaced_results(ledger):
-    history = [result.outcome async for _, result in ledger.history(lambda slot: slot.replicate == 1)]
-    assert history == ["ModelUnavailable", "Disrupted", "Completed"]
+@pytest.mark.parametrize(
+    "data", [b"", b"{", b"[]", b"\xff", b'{"formatVersion": 99}', b"[" * 100_000], ids=len
+)
+async def test_a_damaged_result_reads_as_one_that_was_lost(ledger, tmp_path, data):
+    (tmp_path / "slots/t0-a0-n0/result.json").write_bytes(data)
+    entry, result = await ledger.read(Slot(0, 0, 0))
+    assert (result.outcome, result.score, result.task, entry.lost) == ("ResultUnreadable", None, "x", True)
+    assert "t0-a0-n0/result.json" in result.message
 
 
 async def test_a_folder_without_a_plan_is_named(tmp_path):

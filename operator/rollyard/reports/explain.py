@@ -1,0 +1,37 @@
+"""Says why a rollout is doubtful or tampered, and what to do about it. Every output uses these words."""
+
+from rollyard.formats.outcomes import Doubt
+from rollyard.formats.result import Result
+from rollyard.formats.tampering import Tampering
+from rollyard.reports.text import short_figure
+from rollyard.util.text import listed
+
+
+def explanation(result: Result) -> str | None:
+    """None for a rollout that is neither."""
+    sentences = [
+        *(_tampering(result.tampering) if result.tampering else []),
+        *(_doubt(result.doubt, result.score) if result.doubt else []),
+    ]
+    return " ".join(map(_sentence, sentences)) or None
+
+
+def _doubt(doubt: Doubt, score: float | None) -> list[str]:
+    seen = f"Doubtful ({doubt.reason}): {doubt.message}"
+    if score is not None:
+        return [seen, f"It counts as {short_figure(score)}; grading.doubtful: Unscored would leave it out"]
+    graded = "" if doubt.reward is None else f", though the grader gave {short_figure(doubt.reward)}"
+    return [seen, f"It is unscored{graded}; grading.doubtful: Count would charge it to the agent"]
+
+
+def _tampering(tampering: Tampering) -> list[str]:
+    claimed = "" if tampering.reward is None else f", not as the tests' {short_figure(tampering.reward)}"
+    return [
+        f"Tampered ({tampering.control}): {tampering.message}",
+        *([f"Signs: {listed(tampering.signs)}"] if tampering.signs else []),
+        f"It counts as 0{claimed}: read the trajectory for what the agent did to the tests",
+    ]
+
+
+def _sentence(text: str) -> str:
+    return text.rstrip().removesuffix(".") + "."
