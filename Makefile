@@ -1,19 +1,24 @@
 VENV := .venv/installed
 DEV := .venv/bin/python -m hack.dev
 
-.PHONY: help demo test lint up down generate bench
+.PHONY: help demo test test-unit test-real lint up down generate bench
 
 help:
-	@echo 'make demo      run an agent on an example task; MODEL_URL, MODEL_NAME and MODEL_KEY pick a real model'
-	@echo 'make test      lint, types, unit tests and cluster tests'
-	@echo 'make lint      lint, types and import layers alone'
-	@echo 'make up        start the development cluster and install the chart'
-	@echo 'make down      stop it'
-	@echo 'make generate  rewrite the files that are derived from the code'
-	@echo 'make bench     measure speed on the development cluster'
+	@echo 'make demo       run an agent on an example task; MODEL_URL, MODEL_NAME and MODEL_KEY pick a real model'
+	@echo 'make test       lint, types, unit tests and cluster tests'
+	@echo 'make test-unit  the tests that need no cluster, and nothing but .venv; PART=controller runs that folder'
+	@echo 'make test-real  tests against large real parts, one at a time; PART=gvisor runs tests/real/test_gvisor.py'
+	@echo 'make lint       lint, types and import layers alone'
+	@echo 'make up         start the development cluster and install the chart'
+	@echo 'make down       stop it'
+	@echo 'make generate   rewrite the files that are derived from the code'
+	@echo 'make bench      measure speed on the development cluster'
 
 demo test lint up down: $(VENV)
 	@$(DEV) $@
+
+test-unit test-real: $(VENV)
+	@$(DEV) $@ $(PART)
 
 generate: $(VENV)
 	$(DEV).generate

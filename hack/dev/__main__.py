@@ -21,6 +21,10 @@ def parser() -> argparse.ArgumentParser:
     command.set_defaults(run=lambda _: down())
     commands.add_parser("demo", help=demo.__doc__).set_defaults(run=lambda _: demo.run())
     commands.add_parser("test", help=suite.__doc__).set_defaults(run=lambda _: suite.test())
+    for name, tests in ("test-unit", suite.test_unit), ("test-real", suite.test_real):
+        command = commands.add_parser(name, help=tests.__doc__)
+        command.add_argument("parts", nargs="*", metavar="PART")
+        command.set_defaults(run=lambda given, tests=tests: tests(given.parts))
     commands.add_parser("lint", help="lint, types and import layers").set_defaults(run=lambda _: suite.lint())
 
     command = commands.add_parser(

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from hack.dev import images, nodes, releases, tools
 from hack.dev.api import Api
-from hack.dev.shell import ROOT, DevError, say
+from hack.dev.shell import DEV, DevError, say
 
 NAMESPACE = "rollyard"
 
@@ -46,7 +46,7 @@ def up(names: Sequence[str]) -> None:
 
 def down() -> None:
     nodes.stop()
-    shutil.rmtree(ROOT / ".dev", ignore_errors=True)
+    shutil.rmtree(DEV, ignore_errors=True)
 
 
 def undeploy(namespace: str) -> None:

@@ -33,9 +33,17 @@ class Native:
         """Wraps a command so that it runs on the node."""
         return [str(self._script), "node", *arguments]
 
+    def control(self, *arguments: str | Path) -> str:
+        """Runs hack/native-cluster, whose head lists what it can do."""
+        return run(self._script, *arguments)
+
+    def beside_pods(self, *arguments: str | Path) -> list[str]:
+        """Wraps a command of this machine so that it runs on the node's network."""
+        return [str(self._script), "exec", *map(str, arguments)]
+
     def registry(self) -> str:
         """The name of its image registry, on this machine and on its nodes alike."""
-        return run(self._script, "registry").strip()
+        return self.control("registry").strip()
 
     def reach(self, url: str) -> str:
         """The URL by which pods reach a server outside. The node has no route out, so it is relayed."""

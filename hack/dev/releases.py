@@ -12,12 +12,12 @@ import yaml
 
 from hack.dev import builders, images, nodes
 from hack.dev.api import Api, Object, until
-from hack.dev.shell import CACHE, ROOT, TOOLS, DevError
+from hack.dev.shell import CACHE, DEV, ROOT, TOOLS, DevError
 
 RELEASE = "rollyard"
 CHART = ROOT / "charts/rollyard"
-ENV_FILE = ROOT / ".dev/env"
-KUBECONFIG = ROOT / ".dev/kubeconfig"
+ENV_FILE = DEV / "env"
+KUBECONFIG = DEV / "kubeconfig"
 PRESETS = ("opencode", "mini-swe-agent", "claude-code", "codex")
 
 

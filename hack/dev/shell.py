@@ -15,6 +15,8 @@ CACHE = Path(
     or Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "rollyard"
 )
 TOOLS = Path(os.environ.get("ROLLYARD_TOOLS") or CACHE / "tools") / "bin"
+# What points this checkout at its release. A test that starts a second cluster moves it.
+DEV = Path(os.environ.get("ROLLYARD_DEV_DIR") or ROOT / ".dev")
 
 
 class DevError(Exception):

@@ -2,6 +2,8 @@
 
 import subprocess
 
+import pytest
+
 from hack.dev.tools import harbor_python
 from tests.unit.capture.rig import PATHS, body_for, echo_and_result, system, user, whole
 
@@ -18,6 +20,7 @@ STEPS = [
 ]
 
 
+@pytest.mark.needs_program
 async def test_harbor_accepts_sub_agents_compaction_and_an_empty_run(rig, tmp_path):
     script = {
         "steps": STEPS,
