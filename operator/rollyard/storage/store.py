@@ -1,7 +1,9 @@
-"""S3, GCS and Azure behind whole URIs, with two errors: it is not there, or the store did not answer."""
+"""S3, GCS and Azure behind whole URIs, with three errors: not there, no answer, and a refusal."""
 
 import contextlib
+import functools
 import logging
+import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from datetime import timedelta
 from pathlib import Path
@@ -11,6 +13,7 @@ import obstore.exceptions
 import obstore.store
 
 from rollyard.formats import codec
+from rollyard.storage.refusals import refusal
 from rollyard.util.errors import RollyardError
 from rollyard.util.retry import retry
 
@@ -24,14 +27,20 @@ _RETRY: Any = {
     "retry_timeout": timedelta(seconds=25),  # a new, busy SeaweedFS can take 10 s to answer a 500
     "backoff": {"init_backoff": timedelta(milliseconds=100), "max_backoff": timedelta(seconds=2), "base": 2},
 }
-_CLIENT_OPTIONS = ("allow_http", "allow_invalid_certificates", "connect_timeout", "proxy_url", "timeout")
+# obstore takes these apart from the others, and panics if one is among them.
+_CLIENT_OPTIONS = frozenset(
+    """allow_http allow_invalid_certificates connect_timeout default_content_type http1_only http2_only
+    http2_keep_alive_interval http2_keep_alive_timeout http2_keep_alive_while_idle http2_max_frame_size
+    pool_idle_timeout pool_max_idle_per_host proxy_url proxy_ca_certificate proxy_excludes randomize_addresses
+    read_timeout root_certificate timeout user_agent""".split()  # noqa: SIM905
+)
+_ENDPOINT = re.compile(r"https?://[\w.:\[\]-]+(/[\w./~%-]*)?", re.ASCII)
 _CLOUD_SCHEMES = ("s3", "gs", "az")
 _PART_BYTES = 5 << 20
-_REFUSALS = (
-    obstore.exceptions.PermissionDeniedError,
-    obstore.exceptions.UnauthenticatedError,
-    obstore.exceptions.UnknownConfigurationKeyError,
-)
+_SILENCE_TIMEOUT = "5m"
+_RESUME_FOR = 30
+_FRUITLESS_TRIES = 3  # of a download, in a row and without one more byte
+_CONFLICT_RETRY_FOR = 10
 
 
 class StoreError(RollyardError):
@@ -40,6 +49,10 @@ class StoreError(RollyardError):
 
 class StoreRefused(StoreError):
     """The store said no, as to a wrong key or a missing bucket, so waiting cannot help."""
+
+
+class _WriteConflict(StoreError):
+    """S3's 409: another conditional write of the key was under way, and may have failed."""
 
 
 class NotFound(RollyardError):
@@ -69,10 +82,11 @@ class Store:
         self._buckets: dict[str, obstore.store.ObjectStore] = {}
 
     async def get(self, uri: str) -> bytes:
-        with self._open(uri) as (bucket, key):
-            return bytes(await (await bucket.get_async(key)).bytes_async())
+        """The whole object."""
+        return b"".join([chunk async for chunk in self.stream(uri)])
 
     async def find(self, uri: str) -> bytes | None:
+        """The whole object, or None if it is not there."""
         try:
             return await self.get(uri)
         except NotFound:
@@ -92,9 +106,32 @@ class Store:
         return True
 
     async def stream(self, uri: str) -> AsyncIterator[bytes]:
+        """The object in pieces, however long that takes. After a break it goes on from where it was."""
+        response = await self._request(uri, {})
+        size, version, received = response.meta["size"], response.meta["e_tag"], 0
+        fruitless = 0
+        while received < size:
+            fruitless += 1
+            try:
+                with self._open(uri):
+                    async for chunk in response.stream(min_chunk_size=1):
+                        received += len(chunk)
+                        yield bytes(chunk)
+                        fruitless = 0
+                        if received >= size:
+                            return
+                raise StoreError(f"cannot read {uri}: it ended after {received:,} of {size:,} bytes")
+            except StoreError as error:
+                if not (version and is_outage(error)) or fruitless == _FRUITLESS_TRIES:
+                    raise
+            rest = {"range": {"offset": received}}
+            response = await through_outage(functools.partial(self._request, uri, rest), _RESUME_FOR)
+            if response.meta["e_tag"] != version:
+                raise StoreError(f"cannot read {uri}: it was replaced during the download")
+
+    async def _request(self, uri: str, options: Any) -> Any:
         with self._open(uri) as (bucket, key):
-            async for chunk in (await bucket.get_async(key)).stream(min_chunk_size=1 << 20):
-                yield bytes(chunk)
+            return await bucket.get_async(key, options=options)
 
     async def download(self, uri: str, path: Path) -> None:
         with path.open("wb") as file:
@@ -106,13 +143,34 @@ class Store:
             await bucket.put_async(key, data, chunk_size=_PART_BYTES, max_concurrency=2)
 
     async def put_if_absent(self, uri: str, data: bytes) -> bool:
-        """False means that the key was taken, perhaps by an earlier try of this very write: read it."""
-        with self._open(uri, writing=True) as (bucket, key):
-            try:
-                await bucket.put_async(key, data, mode="create", use_multipart=False)
-            except (obstore.exceptions.AlreadyExistsError, obstore.exceptions.PreconditionError):
-                return False
-        return True
+        """False means that the key holds an object, perhaps from an earlier try of this write: read it."""
+
+        async def write() -> bool:
+            with self._open(uri, writing=True) as (bucket, key):
+                try:
+                    await bucket.put_async(key, data, mode="create", use_multipart=False)
+                    return True
+                except (obstore.exceptions.AlreadyExistsError, obstore.exceptions.PreconditionError):
+                    pass  # obstore raises the same for a 409 as for a 412
+            if not await self.exists(uri):
+                raise _WriteConflict(f"cannot write {uri}: other writes of it keep getting in the way")
+            return False
+
+        return await retry(
+            write, when=lambda error: isinstance(error, _WriteConflict), seconds=_CONFLICT_RETRY_FOR
+        )
+
+    async def check_conditional_writes(self, folder: str) -> None:
+        """Raises StoreRefused if `put_if_absent` would overwrite. It leaves one small object in `folder`.
+
+        Some S3 servers accept If-None-Match and ignore it, and then two writers both think that they won.
+        """
+        uri = f"{folder.rstrip('/')}/.conditional-write-check"
+        if await self.put_if_absent(uri, b"1") and await self.put_if_absent(uri, b"2"):
+            raise StoreRefused(
+                f"the store of {folder} ignores conditional writes (If-None-Match), so results and pushes "
+                "could overwrite each other: upgrade it, or use another"
+            )
 
     async def delete(self, uri: str) -> None:
         with contextlib.suppress(NotFound), self._open(uri) as (bucket, key):
@@ -140,24 +198,47 @@ class Store:
             if root not in self._buckets:
                 self._buckets[root] = self._connect(root)
             yield self._buckets[root], key
-        except FileNotFoundError as error:
-            if writing:
-                raise StoreRefused(f"cannot write {uri}: create its bucket first") from error
-            raise NotFound(f"{uri} does not exist") from error
-        except (obstore.exceptions.BaseError, ValueError) as error:
-            reason = str(error).partition("\n\nDebug source")[0][:400]
-            kind = StoreRefused if isinstance(error, _REFUSALS) else StoreError
-            raise kind(f"cannot {'write' if writing else 'read'} {uri}: {reason}") from error
+        except (obstore.exceptions.BaseError, FileNotFoundError, NotImplementedError, ValueError) as error:
+            fix = refusal(error, writing=writing)
+            if fix is None and isinstance(error, FileNotFoundError) and not writing:
+                raise NotFound(f"{uri} does not exist") from error
+            problem = f"cannot {'write' if writing else 'read'} {uri}: {_reason(error)}"
+            if fix is None:
+                raise StoreError(problem) from error
+            raise StoreRefused(f"{problem}; {fix}" if fix else problem) from error
 
     def _connect(self, root: str) -> obstore.store.ObjectStore:
         if root == "file://":
             return obstore.store.LocalStore("/")
-        config: Any = {key: value for key, value in self._options.items() if key not in _CLIENT_OPTIONS}
-        client: Any = {key: value for key, value in self._options.items() if key in _CLIENT_OPTIONS}
-        if config.get("endpoint", "").startswith("http://"):
+        config, client = _settings(self._options)
+        try:
+            return obstore.store.from_url(root, config=config, client_options=client, retry_config=_RETRY)
+        except (obstore.exceptions.BaseError, ValueError, NotImplementedError) as error:
+            raise StoreRefused(f"cannot open {root}: {_reason(error)}; check the store's options") from error
+
+
+def _settings(options: Mapping[str, str]) -> tuple[Any, Any]:
+    """obstore's `config` and `client_options`. It refuses the values on which obstore would panic."""
+    config, client = {}, {}
+    for key, value in options.items():
+        name = re.sub(r"^(aws|google|azure_storage|azure)_", "", key)
+        if name in _CLIENT_OPTIONS:
+            client[name] = value
+            continue
+        config[key] = value
+        if name.startswith("endpoint") and not _ENDPOINT.fullmatch(value):
+            raise StoreRefused(f"the store option {key} must be a URL, such as https://s3.example:9000")
+        if name.startswith("endpoint") and value.startswith("http://"):
             client.setdefault("allow_http", "true")
-        client.setdefault("timeout", "5m")
-        return obstore.store.from_url(root, config=config, client_options=client, retry_config=_RETRY)
+        if name in ("access_key_id", "session_token", "token", "region") and not value.isprintable():
+            raise StoreRefused(f"the store option {key} holds a line break or a hidden character: remove it")
+    # obstore's `timeout` covers the whole body, so a large download could never finish on a slow link.
+    client.setdefault("read_timeout", client.get("timeout", _SILENCE_TIMEOUT))
+    return config, client | {"timeout": "365d"}
+
+
+def _reason(error: Exception) -> str:
+    return " ".join(str(error).partition("\n\nDebug source")[0].split())[:400]
 
 
 def _split(uri: str) -> tuple[str, str]:
