@@ -40,7 +40,7 @@ def runs(teams, tmp_path_factory):
     (task / "tests/test.sh").write_text(REWARD_ONE)
     (task / "instruction.md").write_text("Do nothing.")
     (task / "task.toml").write_text(f'[environment]\ndocker_image = "{teams["left"].task_image}"\n')
-    teams["left"].cli("tasks", "push", task.parent, "--to", f"{SHARED}/hello")
+    teams["left"].cli("tasks", "push", task.parent, "--to", f"{SHARED}/hello", "--overwrite")
     shared = {"dataset": {"uri": f"{SHARED}/hello", "name": "hello"}}
     return {
         "own": teams["own"].run(task=shared),

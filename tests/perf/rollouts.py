@@ -51,7 +51,7 @@ class Bench:
             (path := folder / "tasks/noop" / name).parent.mkdir(parents=True, exist_ok=True)
             path.write_text(text)
         self._dataset = f"{release.tenant['datasetPrefixes'][0].rstrip('/')}/noop"
-        release.cli("tasks", "push", folder / "tasks", "--to", self._dataset)
+        release.cli("tasks", "push", folder / "tasks", "--to", self._dataset, "--overwrite")
 
     def rollyard(self, count, **agent):
         """From the first submission until every status holds its reward, which follows result.json."""

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -33,6 +33,12 @@ def find(root: Path) -> Iterator[Folder]:
         raise TaskError(
             f"{root} holds no task: a task is a folder with {config.FILE} and {contents.INSTRUCTION}"
         )
+
+
+def locator(root: Path, found: Iterable[Folder]) -> Callable[[str], Path]:
+    """Gives the real path of the task of a name, or where it would be below `root`."""
+    paths, top = {folder.name: folder.path for folder in found}, root.resolve()
+    return lambda name: paths.get(name, top / name).resolve()
 
 
 def walk(root: Path, depth: int = 0) -> Iterator[Path]:

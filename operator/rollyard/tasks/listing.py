@@ -49,5 +49,7 @@ def listed(row: IndexedTask | Broken, warnings: list[str]) -> ListedTask:
     else:
         status = Readiness.NEEDS_IMAGE if row.lacks_image else Readiness.READY
     return ListedTask(
-        status=status, warnings=warnings, **{key: getattr(row, key) for key in row.__struct_fields__}
+        status=status,
+        warnings=warnings,
+        **{key: getattr(row, key) for key in row.__struct_fields__ if key != "origin"},
     )

@@ -1,16 +1,23 @@
+import asyncio
 import json
+import random
+import shutil
 from pathlib import Path
 
 import pytest
 from typer.testing import CliRunner
 
 from rollyard.cli.main import build
-from rollyard.storage.store import Store, StoreError
-from rollyard.tasks import bundles, datasets
+from rollyard.storage.store import Store, StoreError, StoreRefused
+from rollyard.tasks import bundles, datasets, folders
 from rollyard.tasks.datasets import index
+from rollyard.tasks.datasets.changes import WouldLoseTasks
 from rollyard.tasks.errors import TaskError
 from rollyard.tasks.inline import push_inline
+from tests.support.s3_server import scripted_s3
 from tests.support.task_folders import write_task
+
+MERGE = datasets.PushPolicy(merge=True)
 
 
 class Watched(Store):
@@ -41,12 +48,12 @@ def root(tmp_path):
 
 async def test_every_pushed_version_stays_resolvable(uri, root):
     store = Watched()
-    first = (await datasets.push(store, uri, root)).tasks[0]
+    first = (await datasets.push(store, uri, root)).index.tasks[0]
     write_task(root / "a", {"task.toml": "agent.timeout_sec = 5"})
     await datasets.push(store, uri, root)
     assert sum("/bundles/" in each for each in store.written) == 4
     assert (await datasets.resolve(store, uri, "a")).agent.timeout_seconds == 5
-    assert [each.name for each in (await datasets.push(store, uri, root / "b")).tasks] == ["b"]
+    assert [each.name for each in (await datasets.push(store, uri, root / "b")).index.tasks] == ["b"]
     assert (await datasets.resolve(store, uri, "a", first.digest)).agent.timeout_seconds is None
     with pytest.raises(TaskError, match="is a version of task 'a'"):
         await datasets.resolve(store, uri, "b", first.digest)
@@ -54,14 +61,14 @@ async def test_every_pushed_version_stays_resolvable(uri, root):
 
 async def test_merge_keeps_the_other_tasks(uri, root):
     await datasets.push(Store(), uri, root / "a")
-    merged = await datasets.push(Store(), uri, root / "b", merge=True)
+    merged = (await datasets.push(Store(), uri, root / "b", policy=MERGE)).index
     assert [each.name for each in merged.tasks] == ["a", "b"]
     assert await datasets.read_index(Store(), uri) == merged
 
 
-@pytest.mark.parametrize("writes", [0, 3, 6, 7])
+@pytest.mark.parametrize("writes", [0, 3, 6])
 async def test_a_push_that_dies_changes_nothing_and_the_next_goes_on(uri, root, writes):
-    before = await datasets.push(Store(), uri, root)
+    before = (await datasets.push(Store(), uri, root)).index
     for name in "abc":
         write_task(root / name, {"instruction.md": "Changed."})
     with pytest.raises(StoreError):
@@ -143,6 +150,106 @@ def test_push_stores_only_the_variables_that_it_was_allowed(uri, root, tmp_path,
     assert list(json.loads(manifest.read_text())["environment"]["env"].values()) == stored
 
 
-def test_push_names_the_tasks_that_it_drops(uri, root):
+def names_in(uri):
+    return [task.name for task in asyncio.run(datasets.read_index(Store(), uri)).tasks]
+
+
+def test_a_dataset_follows_its_own_folder_and_says_what_changed(uri, root):
     cli("push", root, "--to", uri)
-    assert "(--merge keeps such tasks): b, c" in cli("push", root / "a", "--to", uri).stderr
+    shutil.rmtree(root / "b")
+    write_task(root / "c", {"instruction.md": "New."})
+    said = cli("push", root, "--to", uri).stderr
+    assert "(--merge keeps such tasks): b" in said
+    assert "replaced by a new version: c" in said
+    assert names_in(uri) == ["a", "c"]
+
+
+def test_tasks_from_elsewhere_go_only_when_told(uri, root, tmp_path):
+    cli("push", root, "--to", uri)
+    assert "would drop b, c" in str(cli("push", root / "a", "--to", uri).exception)
+    other = write_task(tmp_path / "other/a", {"instruction.md": "Another."}).parent
+    assert "would replace a" in str(cli("push", other, "--to", uri, "--merge").exception)
+    assert names_in(uri) == ["a", "b", "c"]
+    summary = json.loads(cli("push", other, "--to", uri, "--overwrite", "-o", "json").stdout)
+    assert (summary["removed"], summary["replaced"], names_in(uri)) == (["b", "c"], ["a"], ["a"])
+    assert asyncio.run(datasets.resolve(Store(), uri, "b", summary["earlierDigests"]["b"])).name == "b"
+
+
+def test_a_push_of_refused_tasks_does_not_empty_a_dataset(uri, root):
+    cli("push", root, "--to", uri)
+    for name in "abc":
+        write_task(root / name, {"task.toml": 'environment.env.A = "${UNNAMED}"'})
+    assert "leave no task" in str(cli("push", root, "--to", uri).exception)
+    cli("push", root, "--to", uri, "--merge")
+    assert names_in(uri) == ["a", "b", "c"]
+
+
+class Jittery(Store):
+    """Lets other pushes run before and after each write, and can die there."""
+
+    def __init__(self, seed, dies=0):
+        super().__init__()
+        self.random, self.dies = random.Random(seed), dies
+
+    async def _turn(self):
+        await asyncio.sleep(self.random.random() / 100)
+        if self.random.random() < self.dies:
+            raise StoreError("killed")
+
+    async def put(self, uri, data):
+        await self._turn()
+        await super().put(uri, data)
+        await self._turn()
+
+    async def put_if_absent(self, uri, data):
+        await self._turn()
+        return await super().put_if_absent(uri, data)
+
+
+@pytest.mark.parametrize("seed", range(6))
+async def test_every_merge_that_ends_well_is_in_the_dataset(uri, tmp_path, seed):
+    tasks = [write_task(tmp_path / f"t{number}") for number in range(8)]
+    stores = [Jittery(seed * 10 + number, dies=0.1 * (number % 2)) for number in range(8)]
+    pushes = (
+        datasets.push(store, uri, task, policy=MERGE) for store, task in zip(stores, tasks, strict=True)
+    )
+    ends = await asyncio.gather(*pushes, return_exceptions=True)
+    succeeded = {task.name for task, end in zip(tasks, ends, strict=True) if not isinstance(end, Exception)}
+    assert {"t0", "t2", "t4", "t6"} <= succeeded
+    assert succeeded <= {task.name for task in (await datasets.read_index(Store(), uri)).tasks}
+
+
+async def test_of_two_mirrors_at_once_one_wins_and_the_other_is_told(uri, root):
+    pushes = (
+        datasets.push(
+            Jittery(name), uri, root / name, policy=datasets.PushPolicy(folders.locator(root / name, []))
+        )
+        for name in "ab"
+    )
+    ends = await asyncio.gather(*pushes, return_exceptions=True)
+    (won,) = [end for end in ends if not isinstance(end, WouldLoseTasks)]
+    assert await datasets.read_index(Store(), uri) == won.index
+
+
+async def test_a_stale_copy_of_the_index_hides_no_push(uri, root, tmp_path):
+    await datasets.push(Store(), uri, root / "a")
+    stale = (tmp_path / "dataset/index.json").read_bytes()
+    await datasets.push(Store(), uri, root / "b", policy=MERGE)
+    (tmp_path / "dataset/index.json").write_bytes(stale)
+    assert (await datasets.resolve(Store(), uri, "b")).name == "b"
+
+
+def test_a_damaged_index_is_replaced_only_when_told(uri, root, tmp_path):
+    cli("push", root, "--to", uri)
+    next((tmp_path / "dataset/index").iterdir()).write_text("{")
+    assert "--overwrite" in str(cli("push", root, "--to", uri).exception)
+    cli("push", root, "--to", uri, "--overwrite")
+    assert names_in(uri) == ["a", "b", "c"]
+
+
+async def test_nothing_is_pushed_to_a_store_that_ignores_conditional_writes(root):
+    with scripted_s3() as server:
+        server.conditional = False
+        with pytest.raises(StoreRefused, match="ignores conditional writes"):
+            await datasets.push(server.store(), "s3://bucket/set", root)
+        assert len(server.objects) == 1

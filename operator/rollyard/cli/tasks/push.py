@@ -16,21 +16,26 @@ from rollyard.formats.codec import Message
 from rollyard.storage.layout import is_under
 from rollyard.storage.store import Store
 from rollyard.tasks import datasets, folders, listing
-from rollyard.tasks.datasets import index
 from rollyard.tasks.listing import ListedTask, Readiness
 from rollyard.util.errors import RollyardError
 from rollyard.util.text import counted, listed
 
 
 class PushSummary(Message, kw_only=True):
+    """What `-o json` prints."""
+
     uri: str
     tasks: list[ListedTask] = []
     uploaded: int = 0
     removed: list[str] = []
+    replaced: list[str] = []
+    earlier_digests: dict[str, str] = {}  # of both, which still resolve
 
 
 @dataclass(frozen=True)
 class PushDestination:
+    """Where the options say that the dataset goes."""
+
     uri: str | None
     store_options: dict[str, str] | None  # not None: there is no cluster to ask
     namespace: str | None
@@ -63,6 +68,7 @@ def command(
         ),
     ] = None,
     merge: Annotated[bool, typer.Option("--merge", help="Keep the dataset's tasks that DIR lacks.")] = False,
+    overwrite: shared.OverwriteDataset = False,
     direct: Annotated[
         bool, typer.Option("--direct", help="Use no cluster: the store's keys are in this environment.")
     ] = False,
@@ -90,6 +96,8 @@ def command(
     destination = PushDestination(to, store_options if direct or store_options else None, namespace, context)
     found, variables = list(folders.find(folder)), shared.variables(env)
 
+    policy = datasets.PushPolicy(folders.locator(folder, found), merge=merge, overwrite=overwrite)
+
     async def push(meter: shared.Meter) -> PushSummary:
         async with destination.open(folder) as (store, uri):
             summary = PushSummary(uri=uri.rstrip("/"))
@@ -99,12 +107,18 @@ def command(
                 summary.uploaded += done.uploaded
                 meter.show(f"pushed {len(summary.tasks):,} of {len(found):,} tasks")
 
-            earlier = await index.names(store, uri)
-            now = await datasets.push(
-                store, uri, found, variables=variables, merge=merge, concurrency=concurrency, on_task=on_task
+            change = await datasets.push(
+                store,
+                uri,
+                found,
+                variables=variables,
+                policy=policy,
+                concurrency=concurrency,
+                on_task=on_task,
             )
         summary.tasks.sort(key=lambda task: task.name)
-        summary.removed = sorted(earlier - {row.name for row in index.rows_of(now)})
+        summary.removed, summary.replaced = list(change.removed), list(change.replaced)
+        summary.earlier_digests = change.removed | change.replaced
         return summary
 
     with shared.Meter().shown() as meter:
@@ -126,6 +140,8 @@ def _report(summary: PushSummary, folder: Path, output: Format) -> None:
         options.note(
             f"no longer in the dataset (--merge keeps such tasks): {listed(summary.removed, shared.NAMED)}"
         )
+    if summary.replaced:
+        options.note(f"replaced by a new version: {listed(summary.replaced, shared.NAMED)}")
     if lacking := [task.name for task in tasks if task.status == Readiness.NEEDS_IMAGE]:
         options.note(shared.lacking_images(lacking, folder))
     if output == Format.JSON:

@@ -26,6 +26,9 @@ Env = Annotated[
         help="Give the tasks' ${NAME} this value, or the shell's. A push stores it. Repeatable.",
     ),
 ]
+OverwriteDataset = Annotated[
+    bool, typer.Option("--overwrite", help="Also drop or replace tasks that were pushed from another folder.")
+]
 Strict = Annotated[bool, typer.Option("--strict", help="Exit with 1 unless every task is ready to run.")]
 
 

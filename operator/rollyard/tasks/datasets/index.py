@@ -2,12 +2,18 @@
 
 It is stored as pages named by their content, and index.json lists them. So a push takes effect in one
 write, and finding one task among 20,000 reads one page.
+
+That write is a commit: a new list of pages, created only if absent under a name made from the list before it.
+Of two pushes at once one commit wins, and the other push starts again from it. index.json is a copy of a
+recent commit, from which a reader follows the chain to its end.
 """
 
 import asyncio
+import contextlib
 import hashlib
+import secrets
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -15,14 +21,23 @@ from rollyard.formats import codec
 from rollyard.formats.codec import Message
 from rollyard.formats.task import TaskManifest
 from rollyard.storage.layout import join
-from rollyard.storage.store import Store
+from rollyard.storage.store import Store, StoreRefused
 from rollyard.tasks.errors import TaskError, Unsupported
+from rollyard.util.concurrency import prefetched
 from rollyard.util.text import printable
 
+T = TypeVar("T")
+
+COMMITS = "commits"
+_HEAD = "index.json"
 _PAGE_SIZE = 512
+_PAGES_AT_ONCE = 8
+_REPAIR = "push it again with --overwrite"
 
 
 class IndexedTask(Message, kw_only=True):
+    """The current version of a task."""
+
     name: str
     digest: str
     image: str | None = None
@@ -32,6 +47,7 @@ class IndexedTask(Message, kw_only=True):
     separate: bool = False
     has_solution: bool = False
     metadata: dict[str, Any] = {}
+    origin: str | None = None  # a hash of the path of the folder that it was pushed from
 
     @property
     def lacks_image(self) -> bool:
@@ -39,6 +55,8 @@ class IndexedTask(Message, kw_only=True):
 
 
 class Broken(Message, kw_only=True):
+    """A task that was refused."""
+
     name: str
     reason: str
     unsupported: list[str] = []  # the features for which a valid task is refused
@@ -52,12 +70,16 @@ class Index(Message, kw_only=True):
     broken: list[Broken] = []
 
 
-class Head(Message, kw_only=True):
+class IndexHead(Message, kw_only=True):
+    """index.json, and each commit."""
+
     format_version: int = 1
     pages: list[str]
+    nonce: str = ""  # no two commits are alike, so the chain has no circle
 
 
 def entry_of(manifest: TaskManifest) -> IndexedTask:
+    """A task's row."""
     grading = manifest.verifier_environment
     return IndexedTask(
         name=manifest.name,
@@ -73,11 +95,13 @@ def entry_of(manifest: TaskManifest) -> IndexedTask:
 
 
 def broken_of(name: str, error: TaskError) -> Broken:
+    """A refused task's row."""
     features = error.features if isinstance(error, Unsupported) else []
     return Broken(name=printable(name), reason=printable(str(error)[:2000]), unsupported=features)
 
 
 def index_of(rows: Iterable[IndexedTask | Broken]) -> Index:
+    """Sorts rows into an index."""
     ordered = sorted(rows, key=lambda row: row.name)
     return Index(
         tasks=[row for row in ordered if isinstance(row, IndexedTask)],
@@ -86,46 +110,79 @@ def index_of(rows: Iterable[IndexedTask | Broken]) -> Index:
 
 
 def rows_of(index: Index) -> list[IndexedTask | Broken]:
+    """The way back from `index_of`."""
     return [*index.tasks, *index.broken]
 
 
 async def read(store: Store, dataset_uri: str, *, only: str | None = None) -> Index | None:
     """None if nothing was pushed there. With `only`, just the page on which that name belongs."""
-    head = await _load(store, join(dataset_uri, "index.json"), Head)
-    if not isinstance(head, Head) or not head.pages:
+    return await read_at(store, dataset_uri, await latest(store, dataset_uri), only=only)
+
+
+async def latest(store: Store, dataset_uri: str) -> bytes:
+    """The last commit as it is stored. It is empty if there is none."""
+    head = await store.find(join(dataset_uri, _HEAD)) or b""
+    with contextlib.suppress(StoreRefused):  # S3 refuses a missing key to a reader who may not list
+        head = await _follow(store, dataset_uri, head)
+    return head
+
+
+async def read_at(store: Store, dataset_uri: str, head: bytes, *, only: str | None = None) -> Index | None:
+    """The index as of one commit."""
+    names = _decode(head, IndexHead, join(dataset_uri, _HEAD)).pages if head else []
+    if not names:
         return None
-    names = head.pages if only is None else [head.pages[_page_of(only, len(head.pages))]]
-    if not all(name.isalnum() for name in names):
-        raise TaskError(f"the index of {dataset_uri} is damaged: push the dataset again")
-    pages = await asyncio.gather(*(_load(store, _page_uri(dataset_uri, name), Index) for name in names))
-    if None in pages:
-        raise TaskError(f"a page of the index of {dataset_uri} is missing: push the dataset again")
-    return index_of(row for page in pages for row in rows_of(page))
+    if only is not None:
+        names = [names[_page_of(only, len(names))]]
+
+    async def load(name: str) -> Index:
+        data = await store.find(_page_uri(dataset_uri, name)) if name.isalnum() else None
+        if data is None:
+            raise TaskError(f"a page of the index of {dataset_uri} is missing: {_REPAIR}")
+        return _decode(data, Index, _page_uri(dataset_uri, name))
+
+    return index_of(row for page in await asyncio.gather(*map(load, names)) for row in rows_of(page))
 
 
-async def names(store: Store, dataset_uri: str) -> set[str]:
-    """Empty for a damaged index, which a push repairs."""
-    try:
-        return {row.name for row in rows_of(await read(store, dataset_uri) or Index())}
-    except TaskError:
-        return set()
-
-
-async def write(store: Store, dataset_uri: str, index: Index) -> None:
+async def commit(store: Store, dataset_uri: str, index: Index, *, after: bytes = b"") -> bool:
+    """Makes `index` the dataset's, unless another commit has come since `after`. Says whether it did."""
     rows = rows_of(index)
     groups: list[list[IndexedTask | Broken]] = [
         [] for _ in range(1 << (len(rows) // _PAGE_SIZE).bit_length())
     ]
     for row in rows:
         groups[_page_of(row.name, len(groups))].append(row)
-    stored = {uri async for uri in store.list(join(dataset_uri, "index"))}
-    head = Head(pages=[])
-    for group in groups:
+
+    async def write_page(group: list[IndexedTask | Broken]) -> str:
         data = msgspec.json.encode(index_of(group), order="deterministic")
-        head.pages.append(hashlib.sha256(data).hexdigest())
-        if (uri := _page_uri(dataset_uri, head.pages[-1])) not in stored:
-            await store.put(uri, data)
-    await store.put(join(dataset_uri, "index.json"), codec.encode(head))
+        name = hashlib.sha256(data).hexdigest()
+        if await store.find(_page_uri(dataset_uri, name)) != data:
+            await store.put(_page_uri(dataset_uri, name), data)
+        return name
+
+    pages = [name async for name in prefetched(write_page, groups, _PAGES_AT_ONCE)]
+    head, uri = (
+        codec.encode(IndexHead(pages=pages, nonce=secrets.token_hex(16))),
+        _next_uri(dataset_uri, after),
+    )
+    if not await store.put_if_absent(uri, head) and await store.get(uri) != head:
+        return False
+    copied = None
+    while head != copied:  # a later push may have copied its commit before we copied ours
+        await store.put(join(dataset_uri, _HEAD), head)
+        copied, head = head, await _follow(store, dataset_uri, head)
+    return True
+
+
+async def _follow(store: Store, dataset_uri: str, head: bytes) -> bytes:
+    seen = {head}
+    while (later := await store.find(_next_uri(dataset_uri, head))) is not None and later not in seen:
+        seen.add(head := later)
+    return head
+
+
+def _next_uri(dataset_uri: str, head: bytes) -> str:
+    return join(dataset_uri, COMMITS, f"after-{hashlib.sha256(head).hexdigest()}.json")
 
 
 def _page_of(name: str, pages: int) -> int:
@@ -136,8 +193,8 @@ def _page_uri(dataset_uri: str, name: str) -> str:
     return join(dataset_uri, "index", f"{name}.json")
 
 
-async def _load(store: Store, uri: str, kind: type[Message]) -> Any:
+def _decode(data: bytes, kind: type[T], uri: str) -> T:
     try:
-        return await store.load(uri, kind)
+        return codec.decode(data, kind, uri)
     except codec.FormatError as error:
-        raise TaskError(str(error)) from error
+        raise TaskError(f"{error}; to replace the dataset, {_REPAIR}") from error

@@ -15,14 +15,17 @@ _SUGGEST_AMONG = 1000  # comparing names is slow, and the operator waits for it
 
 
 def bundle_uri(dataset_uri: str, digest: str) -> str:
+    """Where a version's files are."""
     return join(dataset_uri, "bundles", f"{_hex(digest)}.tar.gz")
 
 
 def manifest_uri(dataset_uri: str, digest: str) -> str:
+    """Where a version's settings are."""
     return join(dataset_uri, "manifests", f"{_hex(digest)}.json")
 
 
 async def read_index(store: Store, dataset_uri: str) -> Index:
+    """The whole index. Raises TaskError if there is no dataset."""
     return _require(await index.read(store, dataset_uri), dataset_uri)
 
 

@@ -3,7 +3,7 @@
 import asyncio
 import io
 import tempfile
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,7 +12,8 @@ from rollyard.storage.layout import join
 from rollyard.storage.store import Store, through_outage
 from rollyard.tasks import bundles, folders
 from rollyard.tasks import tree as trees
-from rollyard.tasks.datasets import index
+from rollyard.tasks.datasets import changes, index
+from rollyard.tasks.datasets.changes import DatasetChange, PushPolicy
 from rollyard.tasks.datasets.index import Broken, Index, IndexedTask
 from rollyard.tasks.datasets.read import bundle_uri, manifest_uri
 from rollyard.tasks.errors import TaskError
@@ -38,12 +39,12 @@ async def push(
     tasks: Path | Iterable[Folder | Task | Broken],
     *,
     variables: Mapping[str, str] | None = None,
-    merge: bool = False,
+    policy: PushPolicy | None = None,
     concurrency: int = 16,
     retry_for: float = 0,
     on_task: Callable[[Pushed], None] = lambda _: None,
-) -> Index:
-    """Makes the dataset name exactly these tasks or, with `merge`, these and the ones it names already.
+) -> DatasetChange:
+    """Makes the dataset name these tasks. `policy` says what becomes of the ones that it names already.
 
     Only new versions are uploaded, and the index is written last: a push that dies changes nothing, and the
     next one goes on from where it stopped. Each step waits out an outage for `retry_for` seconds.
@@ -75,15 +76,29 @@ async def push(
             raise TaskError(f"two different tasks are named {done.row.name!r}: rename one")
         on_task(done)
 
-    async def commit() -> Index:
-        earlier = index.rows_of(await index.read(store, dataset_uri) or Index()) if merge else []
-        result = index.index_of(({row.name: row for row in earlier} | rows).values())
-        await index.write(store, dataset_uri, result)
-        return result
-
+    await through_outage(lambda: store.check_conditional_writes(join(dataset_uri, index.COMMITS)), retry_for)
     stored = await through_outage(list_manifests, retry_for)
     await for_each(add, folders.find(tasks) if isinstance(tasks, Path) else tasks, concurrency)
-    return await through_outage(commit, retry_for)
+    return await through_outage(
+        lambda: _commit(store, dataset_uri, rows.values(), policy or PushPolicy()), retry_for
+    )
+
+
+async def _commit(
+    store: Store, dataset_uri: str, rows: Collection[IndexedTask | Broken], policy: PushPolicy
+) -> DatasetChange:
+    """Starts again from each push that gets in first. One always wins, so all end."""
+    while True:
+        head = await index.latest(store, dataset_uri)
+        try:
+            earlier = await index.read_at(store, dataset_uri, head)
+        except TaskError:
+            if policy.merge or not policy.overwrite:
+                raise
+            earlier = None
+        change = changes.apply(earlier or Index(), rows, policy)
+        if change.index == earlier or await index.commit(store, dataset_uri, change.index, after=head):
+            return change
 
 
 def read_or_refuse(folder: Folder, variables: Mapping[str, str] | None) -> Task | Broken:
