@@ -10,12 +10,12 @@ import msgspec
 from aiohttp import web
 
 from rollyard.capture import limits
-from rollyard.capture.account import Account
 from rollyard.capture.body import BadRequest, read_request
-from rollyard.capture.delivery import Delivery
-from rollyard.capture.failures import Fault, Kind
-from rollyard.capture.patience import Patience
-from rollyard.capture.server import ModelServer, Reply
+from rollyard.capture.client import Completion, ModelClient
+from rollyard.capture.faults import Fault, FaultKind
+from rollyard.capture.reply_writer import ReplyWriter
+from rollyard.capture.state import CaptureState
+from rollyard.capture.upstream import Upstream
 from rollyard.dialects import CHAT, DIALECTS
 from rollyard.dialects.base import Dialect
 from rollyard.dialects.request import Request
@@ -34,12 +34,12 @@ _BODY_SECONDS = 60
 
 
 class Proxy:
-    def __init__(self, agent: str, server: ModelServer, account: Account, pace: float) -> None:
+    def __init__(self, agent: str, server: ModelClient, account: CaptureState, pace: float) -> None:
         self._agent = agent
         self._server = server
         self._account = account
         self._pace = pace
-        self._patience = Patience(server, account)
+        self._upstream = Upstream(server, account)
         self._routes = {f"{root}/{d.path}": d for d in DIALECTS.values() for root in ("/v1", "")}
         self._tasks: set[asyncio.Task[Any]] = set()
         self._bytes = 0
@@ -158,21 +158,21 @@ class Proxy:
         account.pins.apply(dialect, exchange)
         call = self._server.prepare(dialect, exchange.pinned or request, http.headers)
         exchange.overrides = call.overrides
-        delivery = Delivery(http, dialect, self._pace, streamed=request.field("stream") is True)
-        reply: Reply | None = None
+        delivery = ReplyWriter(http, dialect, self._pace, streamed=request.field("stream") is True)
+        reply: Completion | None = None
         recorded: bytes | None = None
         try:
             if self._undelivered and self._undelivered[0] == hash(body):
                 fault, self._undelivered = self._undelivered[1], None
                 raise fault
-            reply = await self._patience.ask(call, facts)
+            reply = await self._upstream.ask(call, facts)
             recorded = msgspec.json.encode(reply.body)
             _note_reply(facts, reply)
             facts.seconds = time.time() - facts.started_at
             facts.delivered = await delivery.reply(dialect.render(reply.body, request, reply.stream))
         except Fault as fault:
             recorded = _note_fault(facts, dialect, fault)
-            if fault.kind is Kind.OVERFLOW and account.capture.on_overflow == "LengthStop":
+            if fault.kind is FaultKind.OVERFLOW and account.capture.on_overflow == "LengthStop":
                 empty = dialect.length_stop(facts.model, f"rollyard-{number}")
                 facts.delivered = await delivery.reply(dialect.render(empty, request))
             else:
@@ -206,7 +206,7 @@ def _header(headers: Mapping[str, str], names: tuple[str, ...]) -> str | None:
     return value and value[:128].encode("ascii", "replace").decode()
 
 
-def _note_reply(facts: calls.Facts, reply: Reply) -> None:
+def _note_reply(facts: calls.Facts, reply: Completion) -> None:
     ending = reply.ending
     facts.ending, facts.status, facts.stop_reason = calls.ANSWERED, 200, ending.stop_reason
     facts.input_tokens, facts.output_tokens = ending.input_tokens, ending.output_tokens
@@ -216,5 +216,8 @@ def _note_reply(facts: calls.Facts, reply: Reply) -> None:
 
 def _note_fault(facts: calls.Facts, dialect: Dialect, fault: Fault) -> bytes:
     """Returns the error as the journal keeps it."""
-    facts.ending, facts.status = calls.OVERFLOW if fault.kind is Kind.OVERFLOW else calls.ERROR, fault.status
+    facts.ending, facts.status = (
+        calls.OVERFLOW if fault.kind is FaultKind.OVERFLOW else calls.ERROR,
+        fault.status,
+    )
     return fault.body or msgspec.json.encode(dialect.error(fault.status, fault.message))

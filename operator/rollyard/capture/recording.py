@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from rollyard.capture.account import Account
+from rollyard.capture.state import CaptureState
 from rollyard.capture.uploads import JournalUploads
 from rollyard.formats.agent import AgentPlan
 from rollyard.formats.capture import CaptureSummary
@@ -51,7 +51,7 @@ class Recording:
         self._folder.mkdir(parents=True, exist_ok=True)
         self._uri = uri
         self._writer = JournalWriter(self._folder / "journal.jsonl", Redactor([api_key]).data)
-        self._account = Account(agent.capture, self._writer)
+        self._account = CaptureState(agent.capture, self._writer)
         self._uploads = JournalUploads(self._writer, store, self._uri)
         self._proxy: Proxy | None = None
         self._uploading: asyncio.Task[None] | None = None
@@ -72,11 +72,11 @@ class Recording:
         if agent.model is None:
             return
         # Imported here because aiohttp is most of the start-up time of a rollout that needs no model.
+        from rollyard.capture.client import ModelClient
         from rollyard.capture.proxy import Proxy
-        from rollyard.capture.server import ModelServer
 
         tokens = agent.capture.mode == "Tokens"
-        server = ModelServer(agent.model, tokens=tokens, key=self._key, affinity=self._affinity)
+        server = ModelClient(agent.model, tokens=tokens, key=self._key, affinity=self._affinity)
         self._proxy = Proxy(agent.name, server, self._account, self._keep_alive_seconds)
         self.port = await self._proxy.start(self.port)
         self._uploading = asyncio.create_task(self._uploads.keep_up())

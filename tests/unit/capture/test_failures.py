@@ -8,9 +8,9 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
-from rollyard.capture import patience
-from rollyard.capture.failures import read_error
-from rollyard.capture.holds import Holds
+from rollyard.capture import upstream
+from rollyard.capture.clock import Holds
+from rollyard.capture.faults import read_error
 from rollyard.dialects.items import merged, read_reply
 from tests.unit.capture.rig import PATHS, body_for, user, whole
 
@@ -20,7 +20,7 @@ POISON = {"subagents": {"POISON": [{"fault": {"status": 500}}]}}
 
 @pytest.fixture(autouse=True)
 def _short_waits(monkeypatch):
-    monkeypatch.setattr(patience, "_FIRST_WAIT", 0.005)
+    monkeypatch.setattr(upstream, "_FIRST_WAIT", 0.005)
 
 
 async def until(probe):
@@ -166,7 +166,7 @@ async def test_a_provoked_error_cannot_use_up_retry_for(rig):
 
 
 async def test_hanging_up_on_a_provoked_error_earns_no_time(rig, monkeypatch):
-    monkeypatch.setattr(patience, "_FIRST_WAIT", 5)
+    monkeypatch.setattr(upstream, "_FIRST_WAIT", 5)
     run = await rig(POISON)
     call = asyncio.create_task(run.post(body_for("chat", [user("POISON")])))
 
@@ -247,8 +247,8 @@ async def test_a_server_that_hangs_mid_run_is_told_from_a_long_reply(rig, monkey
     async with await serving(engine) as server:
         run = await rig(model={"base_url": str(server.make_url("/v1"))})
         await run.post()
-        monkeypatch.setattr(patience, "_SILENCE_BEFORE_PROBING", 0.01)
-        monkeypatch.setattr(patience, "_PROBE_SECONDS", 0.05 if hung else 60)
+        monkeypatch.setattr(upstream, "_SILENCE_BEFORE_PROBING", 0.01)
+        monkeypatch.setattr(upstream, "_PROBE_SECONDS", 0.05 if hung else 60)
         call = asyncio.create_task(run.post())
         await until(probed_twice)
         call.cancel()

@@ -6,7 +6,7 @@ import json
 import aiohttp
 import pytest
 
-from rollyard.capture.failures import Kind, read_error
+from rollyard.capture.faults import FaultKind, read_error
 from rollyard.dialects import DIALECTS
 from tests.unit.capture.rig import PATHS, body_for, events, system, user, whole
 
@@ -25,14 +25,26 @@ async def test_each_engines_overflow_is_passed_through_and_noted(rig, shape):
 @pytest.mark.parametrize(
     ("status", "message", "kind"),
     [
-        (500, "Context size has been exceeded.", Kind.OVERFLOW),
-        (400, "The input (9 tokens) is longer than the model's context length (8 tokens).", Kind.OVERFLOW),
-        (400, "input length and `max_tokens` exceed context limit: 9 + 9 > 10", Kind.OVERFLOW),
-        (400, "max_tokens must be at least 1, got 0.", Kind.REQUEST),
-        (400, "Invalid 'tools[0].function.name': string too long. Expected maximum length 64", Kind.REQUEST),
-        (400, "max_tokens: 99999 > 8192, which is the maximum allowed number of output tokens", Kind.REQUEST),
-        (400, "1 validation error: {'loc': ('body',), 'input': 'prompt is too long'}", Kind.REQUEST),
-        (429, "Too many tokens; the prompt is too long for this minute", Kind.BUSY),
+        (500, "Context size has been exceeded.", FaultKind.OVERFLOW),
+        (
+            400,
+            "The input (9 tokens) is longer than the model's context length (8 tokens).",
+            FaultKind.OVERFLOW,
+        ),
+        (400, "input length and `max_tokens` exceed context limit: 9 + 9 > 10", FaultKind.OVERFLOW),
+        (400, "max_tokens must be at least 1, got 0.", FaultKind.REQUEST),
+        (
+            400,
+            "Invalid 'tools[0].function.name': string too long. Expected maximum length 64",
+            FaultKind.REQUEST,
+        ),
+        (
+            400,
+            "max_tokens: 99999 > 8192, which is the maximum allowed number of output tokens",
+            FaultKind.REQUEST,
+        ),
+        (400, "1 validation error: {'loc': ('body',), 'input': 'prompt is too long'}", FaultKind.REQUEST),
+        (429, "Too many tokens; the prompt is too long for this minute", FaultKind.BUSY),
     ],
 )
 def test_only_an_overflow_is_taken_for_one(status, message, kind):

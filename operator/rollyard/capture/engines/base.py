@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
 
-from rollyard.capture.failures import Fault, Kind
+from rollyard.capture.faults import Fault, FaultKind
 from rollyard.dialects.base import Ending
 from rollyard.dialects.values import Json, as_dict, objects
 from rollyard.record.writer import Sampled
@@ -19,7 +19,7 @@ _PROMPT_IDS = re.compile(rb'"prompt_token_ids"\s*:\s*\[')
 
 
 @dataclass(frozen=True)
-class Found:
+class EngineTokens:
     """What an engine sent, not yet checked."""
 
     output: Any
@@ -27,7 +27,7 @@ class Found:
     weight_versions: list[str]
 
 
-class Engine(abc.ABC):
+class TokenEngine(abc.ABC):
     title: str
     remedy: str  # what to change on a server that withholds ids
 
@@ -40,10 +40,10 @@ class Engine(abc.ABC):
         return cut_array(await post("chat/completions", body), _PROMPT_IDS)
 
     @abc.abstractmethod
-    def take(self, reply: Json, choice: Json) -> Found:
+    def take(self, reply: Json, choice: Json) -> EngineTokens:
         """Removes the engine's own fields, so that the agent gets an ordinary reply."""
 
-    def check(self, prompt: bytes | None, found: Found, ending: Ending) -> Sampled:
+    def check(self, prompt: bytes | None, found: EngineTokens, ending: Ending) -> Sampled:
         commas = (prompt or b"").translate(None, b"0123456789")
         if prompt and commas.count(b",") != len(commas):
             prompt, commas = prompt.translate(None, b" \t\r\n"), commas.translate(None, b" \t\r\n")
@@ -64,7 +64,7 @@ class Engine(abc.ABC):
         return Sampled(prompt + b",", counts[0], output, logprobs[: len(output)])
 
     def _missing(self, what: str) -> Fault:
-        return Fault(Kind.NO_TOKENS, f"{self.title} returned {what}: {self.remedy}")
+        return Fault(FaultKind.NO_TOKENS, f"{self.title} returned {what}: {self.remedy}")
 
 
 def cut_array(data: bytes, opening: re.Pattern[bytes]) -> tuple[bytes, bytes | None]:

@@ -11,8 +11,16 @@ import re
 
 import msgspec
 
-from rollyard.capture.engines.base import Engine, Found, Post, aligned, cut_array, is_subsequence, scored
-from rollyard.capture.failures import Fault, Kind
+from rollyard.capture.engines.base import (
+    EngineTokens,
+    Post,
+    TokenEngine,
+    aligned,
+    cut_array,
+    is_subsequence,
+    scored,
+)
+from rollyard.capture.faults import Fault, FaultKind
 from rollyard.dialects.replies import read_object
 from rollyard.dialects.values import Json, as_dict, count, objects, parse
 
@@ -21,7 +29,7 @@ _ANY_SEED = (None, -1, 0xFFFFFFFF)
 _CHAT_ONLY = ("messages", "tools", "tool_choice", "logprobs", "top_logprobs", "max_completion_tokens")
 
 
-class LlamaCpp(Engine):
+class LlamaCpp(TokenEngine):
     title = "llama.cpp"
     remedy = "start llama-server with --verbose, so that it lists every id, and send it text only"
 
@@ -43,10 +51,10 @@ class LlamaCpp(Engine):
             data = msgspec.json.encode(reply)
         return data, prompt
 
-    def take(self, reply: Json, choice: Json) -> Found:
+    def take(self, reply: Json, choice: Json) -> EngineTokens:
         pairs = [(entry.get("id"), entry.get("logprob")) for entry in scored(choice)]
         output = as_dict(reply.pop("__verbose", None)).get("tokens") or [token for token, _ in pairs]
-        return Found(output, aligned(output, pairs), [])
+        return EngineTokens(output, aligned(output, pairs), [])
 
     async def _replay(
         self, post: Post, body: bytes, prompt: bytes, listed: list[object], total: int
@@ -58,5 +66,6 @@ class LlamaCpp(Engine):
         if isinstance(output, list) and len(output) == total and is_subsequence(listed, output):
             return output
         raise Fault(
-            Kind.NO_TOKENS, f"{self.title} left out {total - len(listed)} of a reply's ids: {self.remedy}"
+            FaultKind.NO_TOKENS,
+            f"{self.title} left out {total - len(listed)} of a reply's ids: {self.remedy}",
         )

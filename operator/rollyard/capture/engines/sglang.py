@@ -1,10 +1,10 @@
 """SGLang, as read from the source of 1.0.1."""
 
-from rollyard.capture.engines.base import Engine, Found, aligned, scored, versions
+from rollyard.capture.engines.base import EngineTokens, TokenEngine, aligned, scored, versions
 from rollyard.dialects.values import Json, as_dict
 
 
-class SGLang(Engine):
+class SGLang(TokenEngine):
     title = "SGLang"
     remedy = (
         "it needs a version whose chat completions take return_token_ids and return_meta_info, and any "
@@ -20,7 +20,7 @@ class SGLang(Engine):
             "input_ids": None,  # would replace the messages that the journal shows
         }
 
-    def take(self, reply: Json, choice: Json) -> Found:
+    def take(self, reply: Json, choice: Json) -> EngineTokens:
         choice.pop("prompt_token_ids", None)
         earlier_name = choice.pop("token_ids", None)
         output = choice.pop("response_token_ids", earlier_name)
@@ -32,4 +32,4 @@ class SGLang(Engine):
             logprobs = [entry.get("logprob") for entry in scored(choice)]
         meta = as_dict(reply.get("metadata")) | meta
         spans = meta.get("weight_versions") or [{"version": meta.get("weight_version")}]
-        return Found(output, logprobs, versions(spans))
+        return EngineTokens(output, logprobs, versions(spans))

@@ -4,7 +4,7 @@ import asyncio
 import logging
 
 from rollyard.capture import limits
-from rollyard.capture.holds import Holds
+from rollyard.capture.clock import Holds
 from rollyard.capture.overflow import OverflowLoop
 from rollyard.capture.pins import Pins
 from rollyard.dialects.request import Request
@@ -16,7 +16,7 @@ from rollyard.record.writer import Exchange, JournalWriter
 log = logging.getLogger(__name__)
 
 
-class Account:
+class CaptureState:
     def __init__(self, capture: CaptureConfig, journal: JournalWriter) -> None:
         self.capture = capture
         self.journal = journal

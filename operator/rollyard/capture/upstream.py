@@ -12,10 +12,10 @@ import random
 import re
 import time
 
-from rollyard.capture.account import Account
-from rollyard.capture.failures import GATEWAY_TIMEOUTS, Fault, Kind, names_a_server_flag
-from rollyard.capture.holds import Hold
-from rollyard.capture.server import ModelServer, Outgoing, Reply
+from rollyard.capture.client import Completion, ModelClient, Outgoing
+from rollyard.capture.clock import Hold
+from rollyard.capture.faults import GATEWAY_TIMEOUTS, Fault, FaultKind, names_a_server_flag
+from rollyard.capture.state import CaptureState
 from rollyard.dialects.base import Dialect
 from rollyard.dialects.request import Request
 from rollyard.formats.outcomes import Outcome
@@ -31,18 +31,18 @@ _PROBE_SECONDS = 60
 _HUNG_SECONDS = 60
 _SILENCE_BEFORE_PROBING = 300
 _IF_NEVER_ANSWERED = {
-    Kind.BROKEN: Outcome.MODEL_UNAVAILABLE,
-    Kind.REFUSED: Outcome.MODEL_REJECTED,
+    FaultKind.BROKEN: Outcome.MODEL_UNAVAILABLE,
+    FaultKind.REFUSED: Outcome.MODEL_REJECTED,
 }
 
 
-class Patience:
-    def __init__(self, server: ModelServer, account: Account) -> None:
+class Upstream:
+    def __init__(self, server: ModelClient, account: CaptureState) -> None:
         self._server = server
         self._account = account
         self._working: Dialect | None = None
 
-    async def ask(self, call: Outgoing, facts: Facts) -> Reply:
+    async def ask(self, call: Outgoing, facts: Facts) -> Completion:
         """Raises the Fault that the agent is to see."""
         account = self._account
         answers, began = account.answers, time.monotonic()
@@ -59,14 +59,14 @@ class Patience:
                     account.answers += 1
                     self._working, earned = call.dialect, True
                     return reply
-                if fault.kind not in (Kind.BUSY, Kind.BROKEN):
+                if fault.kind not in (FaultKind.BUSY, FaultKind.BROKEN):
                     account.resolve(facts.number)
                     await self._judge(fault, call.dialect)
                     raise fault
                 hold = hold or account.holds.begin(began)
                 facts.retries += 1
                 spent = account.holds.seconds >= self._server.model.retry_seconds
-                down = fault.kind is Kind.BUSY
+                down = fault.kind is FaultKind.BUSY
                 if not down and (spent or facts.retries >= _TRIES_BEFORE_PROBING):
                     down = await self._is_down(call.dialect)
                     answered_probes = 0 if down else answered_probes + 1
@@ -97,7 +97,7 @@ class Patience:
             elif hold:
                 account.holds.take_back(hold)
 
-    async def _try(self, call: Outgoing, number: int) -> Reply:
+    async def _try(self, call: Outgoing, number: int) -> Completion:
         watch = asyncio.create_task(self._watch(call.dialect, number))
         try:
             return await self._server.ask(call)
@@ -109,7 +109,7 @@ class Patience:
         while True:
             await asyncio.sleep(_SILENCE_BEFORE_PROBING)
             answers, probed = self._account.answers, await self._probe(dialect)
-            if probed and probed.kind in (Kind.BUSY, Kind.BROKEN) and probed.status != 429:
+            if probed and probed.kind in (FaultKind.BUSY, FaultKind.BROKEN) and probed.status != 429:
                 hung = f"the model server kept a call for over {_SILENCE_BEFORE_PROBING}s: {_told(probed)}"
                 self._account.doubt(number, answers, Outcome.MODEL_UNAVAILABLE, hung)
             else:
@@ -141,12 +141,14 @@ class Patience:
     async def _judge(self, fault: Fault, dialect: Dialect) -> None:
         """Ends the attempt if the fault is in the configuration and not in this request."""
         first = not self._account.answers
-        if fault.kind is Kind.NO_TOKENS:  # an engine may lose ids only on tool calls, which no probe shows
+        if (
+            fault.kind is FaultKind.NO_TOKENS
+        ):  # an engine may lose ids only on tool calls, which no probe shows
             self._account.fail(Outcome.CAPTURE_FAILED, fault.message)
-        elif fault.kind is Kind.REFUSED:
+        elif fault.kind is FaultKind.REFUSED:
             if (first and fault.status == 401) or await self._also_fails(fault, dialect):
                 self._reject(fault)
-        elif fault.kind is Kind.REQUEST and first and await self._misconfigured(fault, dialect):
+        elif fault.kind is FaultKind.REQUEST and first and await self._misconfigured(fault, dialect):
             self._reject(fault)
 
     async def _misconfigured(self, fault: Fault, dialect: Dialect) -> bool:
@@ -176,7 +178,7 @@ class Patience:
     async def _is_down(self, dialect: Dialect) -> bool:
         """A probe that is refused never reached the model, so it is no evidence against the agent."""
         probed = await self._probe(dialect)
-        return probed is not None and probed.kind is not Kind.NO_TOKENS
+        return probed is not None and probed.kind is not FaultKind.NO_TOKENS
 
     async def _probe(self, dialect: Dialect) -> Fault | None:
         dialect = self._working or dialect
@@ -189,7 +191,7 @@ class Patience:
         except Fault as fault:
             return fault
         except TimeoutError:
-            return Fault(Kind.BUSY, "the probe was not answered")
+            return Fault(FaultKind.BUSY, "the probe was not answered")
         return None
 
 

@@ -15,7 +15,7 @@ from rollyard.dialects import errors
 GATEWAY_TIMEOUTS = (504, 524)
 
 
-class Kind(enum.Enum):
+class FaultKind(enum.Enum):
     OVERFLOW = enum.auto()
     REQUEST = enum.auto()  # this request is at fault
     BUSY = enum.auto()  # the server is down, full or too slow for its gateway: never the request's fault
@@ -27,7 +27,7 @@ class Kind(enum.Enum):
 class Fault(Exception):
     def __init__(
         self,
-        kind: Kind,
+        kind: FaultKind,
         message: str,
         status: int = 502,
         body: bytes | None = None,
@@ -56,18 +56,18 @@ def names_a_server_flag(message: str) -> bool:
     return re.search(r"requires? --[a-z]", message[:200]) is not None
 
 
-def _kind(status: int, message: str, codes: tuple[str, str]) -> Kind:
+def _kind(status: int, message: str, codes: tuple[str, str]) -> FaultKind:
     if is_overflow(status, message, codes):
-        return Kind.OVERFLOW
+        return FaultKind.OVERFLOW
     if status in (401, 402, 403, 404, 405, 407) or status < 400 or "insufficient_quota" in codes:
-        return Kind.REFUSED
+        return FaultKind.REFUSED
     if status == 429 and message.startswith("Request too large"):  # for the rate limit: waiting cannot help
-        return Kind.REQUEST
+        return FaultKind.REQUEST
     if names_a_server_flag(message):
-        return Kind.REQUEST
+        return FaultKind.REQUEST
     if status in (429, 503, 529, *GATEWAY_TIMEOUTS):
-        return Kind.BUSY
-    return Kind.BROKEN if status >= 500 or status in (408, 409) else Kind.REQUEST
+        return FaultKind.BUSY
+    return FaultKind.BROKEN if status >= 500 or status in (408, 409) else FaultKind.REQUEST
 
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:

@@ -6,7 +6,7 @@ import contextlib
 import msgspec
 from aiohttp import web
 
-from rollyard.capture.failures import Fault, Kind
+from rollyard.capture.faults import Fault, FaultKind
 from rollyard.dialects.base import Dialect
 from rollyard.dialects.values import parse
 
@@ -14,7 +14,7 @@ _JSON = "application/json"
 _EVENTS = "text/event-stream"
 
 
-class Delivery:
+class ReplyWriter:
     """The first keep-alive commits status 200, so it waits `pace` seconds for a quick error."""
 
     def __init__(self, request: web.BaseRequest, dialect: Dialect, pace: float, *, streamed: bool) -> None:
@@ -37,8 +37,8 @@ class Delivery:
 
     async def error(self, fault: Fault) -> bool:
         """False if it was too late for a status and the connection was dropped, on which clients retry."""
-        dialect, overflow = self._dialect, fault.kind is Kind.OVERFLOW
-        status = 400 if overflow or fault.kind is Kind.NO_TOKENS else fault.status
+        dialect, overflow = self._dialect, fault.kind is FaultKind.OVERFLOW
+        status = 400 if overflow or fault.kind is FaultKind.NO_TOKENS else fault.status
         # Codex knows an overflow only as an event.
         if self._streamed and (self.response.prepared or (overflow and dialect.overflow_is_event)):
             return await self._finish(

@@ -10,7 +10,7 @@ from yarl import URL
 
 from rollyard.capture import limits
 from rollyard.capture.engines import ENGINES
-from rollyard.capture.failures import Fault, Kind, read_error
+from rollyard.capture.faults import Fault, FaultKind, read_error
 from rollyard.capture.overrides import overrides_for
 from rollyard.dialects.base import Dialect, Ending
 from rollyard.dialects.errors import ServerError
@@ -27,7 +27,7 @@ _PASSED_HEADERS = ("anthropic-version", "anthropic-beta", "openai-beta")
 
 
 @dataclass
-class Reply:
+class Completion:
     body: Json
     ending: Ending
     stream: bytes | None = None  # as the server sent it
@@ -43,7 +43,7 @@ class Outgoing:
     headers: Mapping[str, str]  # the agent's
 
 
-class ModelServer:
+class ModelClient:
     def __init__(self, model: ModelConfig, *, tokens: bool, key: str | None, affinity: str) -> None:
         self.model = model
         self.engine = ENGINES[model.engine] if tokens else None
@@ -72,7 +72,7 @@ class ModelServer:
             overrides |= dialect.stream_overrides(request)
         return Outgoing(dialect, request, overrides, headers)
 
-    async def ask(self, call: Outgoing) -> Reply:
+    async def ask(self, call: Outgoing) -> Completion:
         """Raises a Fault for anything but a complete reply."""
         dialect = call.dialect
         body = dialect.encode(call.request, call.overrides)
@@ -89,9 +89,9 @@ class ModelServer:
         except ServerError as error:
             raise read_error(error.status, self._error_redactor.data(error.body or b"")) from None
         except CutReply as cut:
-            raise Fault(Kind.BUSY if cut.reason == "abort" else Kind.BROKEN, str(cut)) from None
+            raise Fault(FaultKind.BUSY if cut.reason == "abort" else FaultKind.BROKEN, str(cut)) from None
         whole, ending = read.body, read.ending
-        reply = Reply(whole, ending, read.stream and self._redactor.data(read.stream))
+        reply = Completion(whole, ending, read.stream and self._redactor.data(read.stream))
         if self.engine:
             choice = objects(whole["choices"])[0]
             found = self.engine.take(whole, choice)
@@ -132,13 +132,13 @@ class ModelServer:
             ) as response:
                 data = await _read(response)
         except (aiohttp.ClientConnectorCertificateError, ValueError) as error:
-            raise Fault(Kind.REFUSED, self._reason(error)) from None
+            raise Fault(FaultKind.REFUSED, self._reason(error)) from None
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
-            raise Fault(Kind.BUSY, self._reason(error), 503) from None
+            raise Fault(FaultKind.BUSY, self._reason(error), 503) from None
         except (aiohttp.ClientError, OSError) as error:
-            raise Fault(Kind.BROKEN, self._reason(error)) from None
+            raise Fault(FaultKind.BROKEN, self._reason(error)) from None
         if 300 <= response.status < 400:
-            raise Fault(Kind.REFUSED, f"HTTP {response.status}, and redirects are not followed")
+            raise Fault(FaultKind.REFUSED, f"HTTP {response.status}, and redirects are not followed")
         if response.status >= 400:
             fault = read_error(
                 response.status, self._error_redactor.data(data)[: limits.MIB], response.headers
@@ -146,7 +146,7 @@ class ModelServer:
             fault.message = fault.message.strip() or response.reason or "no message"
             raise fault
         if response.content_type == "text/html":
-            raise Fault(Kind.REFUSED, "the server answered with a web page")
+            raise Fault(FaultKind.REFUSED, "the server answered with a web page")
         return data
 
     def _reason(self, error: Exception) -> str:
@@ -159,5 +159,7 @@ async def _read(response: aiohttp.ClientResponse) -> bytes:
         chunks.append(chunk)
         size += len(chunk)
         if size > limits.REPLY_BYTES:
-            raise Fault(Kind.REQUEST, f"the reply is larger than {limits.REPLY_BYTES // limits.MIB} MiB", 400)
+            raise Fault(
+                FaultKind.REQUEST, f"the reply is larger than {limits.REPLY_BYTES // limits.MIB} MiB", 400
+            )
     return b"".join(chunks)
