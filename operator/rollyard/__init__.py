@@ -12,11 +12,11 @@ _PUBLIC = {
     "BatchFailed": "client.batch",
     "Client": "client.client",
     "DatasetTask": "api.rollout",
-    "Deleted": "client.watch",
+    "Deleted": "client.tracker",
     "Group": "client.groups",
     "InlineTask": "api.rollout",
     "NameTaken": "client.specs",
-    "Result": "client.result",
+    "Result": "client.result:RolloutResult",
     "RollyardError": "util.errors",
 }
 
@@ -24,4 +24,5 @@ _PUBLIC = {
 def __getattr__(name: str) -> object:
     if name not in _PUBLIC:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_PUBLIC[name]}"), name)
+    module, _, own_name = _PUBLIC[name].partition(":")
+    return getattr(importlib.import_module(f"{__name__}.{module}"), own_name or name)

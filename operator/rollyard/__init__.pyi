@@ -5,9 +5,11 @@ from rollyard.client.batch import Batch as Batch
 from rollyard.client.batch import BatchFailed as BatchFailed
 from rollyard.client.client import Client as Client
 from rollyard.client.groups import Group as Group
-from rollyard.client.result import Result as Result
+from rollyard.client.result import RolloutResult
 from rollyard.client.specs import NameTaken as NameTaken
-from rollyard.client.watch import Deleted as Deleted
+from rollyard.client.tracker import Deleted as Deleted
 from rollyard.util.errors import RollyardError as RollyardError
+
+Result = RolloutResult
 
 __version__: str

@@ -7,7 +7,8 @@ from typing import Annotated
 
 import typer
 
-from rollyard.cli import options
+from rollyard.cli import options, printing
+from rollyard.cli.exits import run_command
 from rollyard.client.attempts import Choice, attempt_number, find
 from rollyard.client.targets import Target, open_target
 from rollyard.formats import codec
@@ -41,7 +42,7 @@ def command(
         async with open_target(target, namespace, context, default="rollout") as opened:
             await _write(_read(opened, Choice(task, agent, replicate), attempt, file))
 
-    options.run(cat())
+    run_command(cat())
 
 
 async def _read(
@@ -86,5 +87,5 @@ async def _write(chunks: AsyncIterator[bytes]) -> None:
     async for chunk in chunks:
         if decoder and chunk.startswith(b"\x1f\x8b"):
             raise RollyardError("that file is compressed: redirect it, or pipe it to gunzip or tar tz")
-        sys.stdout.buffer.write(options.plain(decoder.decode(chunk)).encode() if decoder else chunk)
+        sys.stdout.buffer.write(printing.plain(decoder.decode(chunk)).encode() if decoder else chunk)
     sys.stdout.buffer.flush()

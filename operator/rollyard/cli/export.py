@@ -8,7 +8,8 @@ from typing import Annotated
 
 import typer
 
-from rollyard.cli import options
+from rollyard.cli import options, printing
+from rollyard.cli.exits import Exit, run_command
 from rollyard.client import targets
 from rollyard.client.connection import Connection, connect, open_store
 from rollyard.reports.export import REASONS, Export, ExportSummary, Selection, Source, open_source
@@ -70,13 +71,13 @@ def command(
                 raise RollyardError("\n  ".join(["there is no row to export", *_remarks(job.summary)]))
             return job.summary
 
-    summary = options.run(export())
+    summary = run_command(export())
     if out and output is options.Format.JSON:  # without --out, stdout holds the rows
-        options.print_json(summary)
+        printing.print_json(summary)
     else:
-        options.note("\n  ".join([_headline(summary, out), *_remarks(summary)]))
+        printing.note("\n  ".join([_headline(summary, out), *_remarks(summary)]))
     if summary.errors:
-        raise typer.Exit(options.Exit.ERROR)
+        raise typer.Exit(Exit.ERROR)
 
 
 async def _open(
@@ -117,4 +118,4 @@ def _remarks(summary: ExportSummary) -> Iterator[str]:
         yield f"masked {counted(summary.tokens_without_logprob, 'sampled token')}: the engine gave no logprob"
     if summary.unscored:
         yield f"wrote {summary.unscored:,} with no score: skip those rows, or add --mask or --drop unscored"
-    yield from map(options.plain, summary.errors)
+    yield from map(printing.plain, summary.errors)

@@ -12,9 +12,10 @@ from typing import Annotated, Self
 import typer
 from rich.console import RenderableType
 
-from rollyard.cli import options
-from rollyard.cli.options import Exit
-from rollyard.cli.progress import Progress, status_scores
+from rollyard.cli import options, printing
+from rollyard.cli.benchmark_view import BenchmarkView, status_scores
+from rollyard.cli.exits import Exit
+from rollyard.cli.progress import ProgressDisplay
 from rollyard.client.batch import Batch
 from rollyard.client.follower import Follower
 from rollyard.kube.client import Object
@@ -62,10 +63,11 @@ async def follow(
     target = f"benchmark/{batch.name}"
     where = ["-n", follower.benchmark["metadata"]["namespace"], *(["--context", context] if context else [])]
     try:
-        with Progress().shown() as progress:
+        with ProgressDisplay() as progress:
             async with follower.running():
-                while not follower.ended:
-                    progress.update(target, follower, await follower.advance(1))
+                view = BenchmarkView(progress)
+                async for changed in follower.changes():
+                    view.update(target, follower, changed)
     except asyncio.CancelledError:
         cancel = [
             "kubectl",
@@ -77,15 +79,15 @@ async def follow(
             "-p",
             '{"spec":{"cancel":true}}',
         ]
-        options.note(f"\nDetached: {target} keeps running.")
-        options.note(f"  to reattach:  {shlex.join(['rollyard', 'status', target, *where, '--watch'])}")
-        options.note(f"  to cancel:    {shlex.join(cancel)}")
+        printing.note(f"\nDetached: {target} keeps running.")
+        printing.note(f"  to reattach:  {shlex.join(['rollyard', 'status', target, *where, '--watch'])}")
+        printing.note(f"  to cancel:    {shlex.join(cancel)}")
         raise
     print_benchmark(follower.benchmark, output)
     if any(score.unscored for score in status_scores(follower.benchmark["status"])) and not (
         follower.benchmark["spec"].get("cancel")
     ):
-        options.note(
+        printing.note(
             f"To run the unscored rollouts again: {shlex.join(['rollyard', 'retry', target, *where])}"
         )
     return _judge(follower, min_graded)
@@ -93,9 +95,9 @@ async def follow(
 
 def print_benchmark(benchmark: Object, output: options.Format) -> None:
     if output == options.Format.JSON:
-        options.print_json(as_data("Benchmark", benchmark))
+        printing.print_json(as_data("Benchmark", benchmark))
         return
-    console = options.console()
+    console = printing.console()
     for part in _describe(benchmark["metadata"]["name"], benchmark.get("status") or {}):
         console.print(part)
     if uri := benchmark.get("status", {}).get("artifacts"):
@@ -140,7 +142,7 @@ def _judge(follower: Follower, min_graded: Threshold | None) -> Exit:
     total = plan.total + len(plan.broken) * len(plan.agents) * plan.rollouts_per_task
     graded = sum(result.reward is not None for result in follower.results.values())
     if min_graded and graded < min_graded.of(total):
-        options.note(
+        printing.note(
             f"Only {graded:,} of {total:,} were graded; --min-graded asks for {min_graded.of(total):,}."
         )
         return Exit.TOO_FEW

@@ -7,7 +7,8 @@ from typing import Annotated
 
 import typer
 
-from rollyard.cli import options
+from rollyard.cli import options, printing
+from rollyard.cli.exits import run_command
 from rollyard.client.targets import Target, open_target
 from rollyard.formats import codec
 from rollyard.reports.compare import compare
@@ -72,19 +73,19 @@ def command(
             packed = await embed(found.store, run.ended, transcripts if form is Form.HTML else 0)
             return run, other, summary, packed
 
-    run, other, summary, packed = options.run(gather())
+    run, other, summary, packed = run_command(gather())
     if out:
         with replacing(out) as file:
             file.write(_encode(form, run, summary, rows, packed))
     if out or form is Form.TEXT:
-        options.console().print(*report_parts(summary), sep="\n")
+        printing.console().print(*report_parts(summary), sep="\n")
     else:
         sys.stdout.buffer.write(_encode(form, run, summary, rows, packed))
     if out:
         held = f", with transcripts for {len(packed):,} of {summary.done:,}" if form is Form.HTML else ""
-        options.note(f"wrote {out}{held}")
+        printing.note(f"wrote {out}{held}")
     if damaged := run.damaged or other.damaged:  # CSV has no place for a warning
-        raise RollyardError(f"the report is incomplete: {options.plain(damaged[0])}")
+        raise RollyardError(f"the report is incomplete: {printing.plain(damaged[0])}")
 
 
 async def _read(target: Target) -> RunResults:

@@ -4,7 +4,8 @@ from typing import Annotated
 
 import typer
 
-from rollyard.cli import options
+from rollyard.cli import options, printing
+from rollyard.cli.exits import Exit, run_command
 from rollyard.cli.follow import Detach, MinGraded, follow, print_benchmark
 from rollyard.client.client import Client
 from rollyard.client.targets import parse
@@ -36,12 +37,12 @@ def command(
             if unscored or status.phase in ("Failed", "Cancelled"):
                 await batch.retry()
                 what = f"{counted(unscored, 'unscored rollout')} of " if unscored else ""
-                options.note(f"Retrying {what}benchmark/{name}")
+                printing.note(f"Retrying {what}benchmark/{name}")
             else:
-                options.note(f"Nothing to retry: benchmark/{name} has no unscored rollout")
+                printing.note(f"Nothing to retry: benchmark/{name} has no unscored rollout")
             if detach:
                 print_benchmark(await batch.resource(), output)
-                return options.Exit.OK
+                return Exit.OK
             return await follow(batch, output, min_graded, context)
 
-    raise typer.Exit(options.run(retry()))
+    raise typer.Exit(run_command(retry()))

@@ -7,9 +7,10 @@ from typing import Annotated
 import typer
 
 from rollyard.api.benchmark import BenchmarkSpec, Select
-from rollyard.cli import launch, options
+from rollyard.cli import launch, options, printing
+from rollyard.cli.exits import Exit, run_command
 from rollyard.cli.follow import Detach, MinGraded, follow, print_benchmark
-from rollyard.cli.progress import Progress
+from rollyard.cli.progress import ProgressDisplay
 from rollyard.cli.tasks import shared
 from rollyard.client import sources, specs, targets
 from rollyard.client.client import PARALLELISM, Client
@@ -101,13 +102,13 @@ def command(
                 hint, spec = await _copy(client, original or "")
             spec |= {"parallelism": parallelism} if parallelism else {}
             batch = await client.start(spec, name or specs.generated_name(hint))
-            options.note(f"{'Reattached to' if batch.reattached else 'Started'} benchmark/{batch.name}")
+            printing.note(f"{'Reattached to' if batch.reattached else 'Started'} benchmark/{batch.name}")
             if detach:
                 print_benchmark(await batch.resource(), output)
-                return options.Exit.OK
+                return Exit.OK
             return await follow(batch, output, min_graded, context)
 
-    raise typer.Exit(options.run(run()))
+    raise typer.Exit(run_command(run()))
 
 
 async def _copy(client: Client, original: str) -> tuple[str, Object]:
@@ -118,9 +119,9 @@ async def _copy(client: Client, original: str) -> tuple[str, Object]:
 
 
 async def _push(client: Client, paths: list[str], select: Select, variables: dict[str, str]) -> str:
-    with Progress().shown() as progress:
+    with ProgressDisplay() as progress:
         chosen = sources.find_folders(paths, select)
-        progress.step(f"Reading {counted(len(chosen), 'task')}")
+        progress.show(f"Reading {counted(len(chosen), 'task')}")
         found = await sources.read_tasks(chosen, limit=select.limit, variables=variables)
         warnings = [(task.manifest.name, warning) for task in found.tasks for warning in task.warnings]
         for line in islice(shared.grouped("warning", warnings), _NOTES):
@@ -131,9 +132,12 @@ async def _push(client: Client, paths: list[str], select: Select, variables: dic
         if lacking := [entry.name for entry in found.index.tasks if entry.lacks_image]:
             faults.append(shared.lacking_images(lacking, paths[0] if len(paths) == 1 else "DIR"))
         if len(lacking) == len(found.tasks):
-            raise TaskError(options.plain("; ".join(faults)))
+            raise TaskError(printing.plain("; ".join(faults)))
         for fault in faults:
             progress.say(fault, "yellow")
         return await sources.push(
-            client.connection, found, client.patience.seconds, progress.counter("Pushing", len(found.tasks))
+            client.connection,
+            found,
+            client.connection.retry_for,
+            progress.counter("Pushing", len(found.tasks)),
         )

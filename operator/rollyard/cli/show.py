@@ -7,7 +7,8 @@ from typing import Annotated, Any
 import typer
 from rich.text import Text
 
-from rollyard.cli import options, transcript
+from rollyard.cli import options, printing, transcript
+from rollyard.cli.exits import run_command
 from rollyard.client.attempts import Choice, Found, attempt_number, find
 from rollyard.client.targets import Target, open_target
 from rollyard.record.stored import load_trajectory
@@ -49,7 +50,7 @@ def command(
         if output == options.Format.JSON:
             logs = {"agentLog": files.agent_log, "graderLog": files.grader_log}
             rest = [other.result for other in others if other.result]
-            options.print_json(
+            printing.print_json(
                 {
                     "result": found.result,
                     "attempt": number,
@@ -59,11 +60,11 @@ def command(
                 }
             )
             return
-        console = options.console()
+        console = printing.console()
         for line in (*_verdict(opened, found, attempt), *_body(files, full=full), *_others(others)):
             console.print(line, soft_wrap=True)
 
-    options.run(show())
+    run_command(show())
 
 
 async def _read(store: Store, folder: str) -> _Files:

@@ -7,14 +7,14 @@ from typing import Annotated
 import typer
 
 from rollyard.api.names import BENCHMARK_LABEL
-from rollyard.cli import options
+from rollyard.cli import options, printing
+from rollyard.cli.exits import Exit, run_command
 from rollyard.cli.follow import MinGraded, Threshold, as_data, follow, print_benchmark
-from rollyard.cli.options import Exit, Format
+from rollyard.cli.options import Format
 from rollyard.client.client import Client
 from rollyard.client.connection import Connection
-from rollyard.client.patience import Patience
 from rollyard.client.targets import KindName, fetch, parse
-from rollyard.client.watch import has_ended, until
+from rollyard.client.tracker import has_ended, until
 from rollyard.kube.client import BENCHMARKS, ROLLOUTS, Object
 from rollyard.reports.terminal import new_table, plain
 from rollyard.reports.text import figure
@@ -54,7 +54,7 @@ def command(
                 printer(await fetch(client.connection, *named), output)
             return Exit.OK
 
-    raise typer.Exit(options.run(status()))
+    raise typer.Exit(run_command(status()))
 
 
 async def _watch(
@@ -73,21 +73,19 @@ async def _watch(
         message = rollout.get("status", {}).get("message")
         if message and message not in said and not has_ended(rollout):
             said.add(message)
-            options.note(message)
+            printing.note(message)
         return has_ended(rollout)
 
-    rollout = await until(
-        client.connection, kind, await fetch(client.connection, kind, name), narrate, Patience()
-    )
+    rollout = await until(client.connection, kind, await fetch(client.connection, kind, name), narrate)
     _print_rollout(rollout, output)
     return Exit.OK if rollout["status"]["phase"] == "Succeeded" else Exit.RUN_FAILED
 
 
 def _print_rollout(rollout: Object, output: Format) -> None:
     if output == Format.JSON:
-        options.print_json(as_data("Rollout", rollout))
+        printing.print_json(as_data("Rollout", rollout))
         return
-    console, status = options.console(), rollout.get("status") or {}
+    console, status = printing.console(), rollout.get("status") or {}
     console.print(plain(f"rollout/{rollout['metadata']['name']}  {status.get('phase', 'Pending')}", "bold"))
     for field in ("outcome", "reward", "message", "agent", "attempt", "artifacts"):
         if field in status:
@@ -100,7 +98,7 @@ async def _overview(connection: Connection, output: Format) -> None:
     benchmarks = _newest_first([item async for item in kube.list(BENCHMARKS, namespace)])
     rollouts = _newest_first([item async for item in kube.list(ROLLOUTS, namespace, f"!{BENCHMARK_LABEL}")])
     if output == Format.JSON:
-        options.print_json(
+        printing.print_json(
             {
                 "benchmarks": [as_data("Benchmark", item) for item in benchmarks],
                 "rollouts": [as_data("Rollout", item) for item in rollouts],
@@ -111,10 +109,10 @@ async def _overview(connection: Connection, output: Format) -> None:
         ["benchmark", "phase", "mean reward"], ["done", "unscored", "age"], map(_benchmark_row, benchmarks)
     )
     if benchmarks and rollouts:
-        options.console().print()
+        printing.console().print()
     _print_table(["rollout", "phase", "outcome", "agent"], ["reward", "age"], map(_rollout_row, rollouts))
     if not benchmarks and not rollouts:
-        options.note(f"Namespace {namespace} has no Benchmark and no Rollout.")
+        printing.note(f"Namespace {namespace} has no Benchmark and no Rollout.")
 
 
 def _print_table(labels: Sequence[str], figures: Sequence[str], rows: Iterable[list[str]]) -> None:
@@ -122,9 +120,9 @@ def _print_table(labels: Sequence[str], figures: Sequence[str], rows: Iterable[l
     for row in listed[:_ROWS]:
         table.add_row(*map(plain, row))
     if listed:
-        options.console().print(table)
+        printing.console().print(table)
     if len(listed) > _ROWS:
-        options.console().print(f"and {len(listed) - _ROWS:,} older ones: -o json lists all")
+        printing.console().print(f"and {len(listed) - _ROWS:,} older ones: -o json lists all")
 
 
 def _benchmark_row(benchmark: Object) -> list[str]:

@@ -6,7 +6,7 @@ from typing import Any
 
 from rich.text import Text
 
-from rollyard.cli.options import plain
+from rollyard.cli.printing import plain
 from rollyard.formats.outcomes import RULES, Outcome
 from rollyard.formats.result import Result
 from rollyard.util.durations import format_duration

@@ -6,12 +6,11 @@ from collections.abc import AsyncGenerator
 
 from rollyard.api.benchmark import BenchmarkStatus, rollout_name
 from rollyard.api.names import ROLE_LABEL, ROLLOUT_LABEL
-from rollyard.client.connection import Connection
+from rollyard.client.connection import Connection, log
 from rollyard.client.follower import Follower
-from rollyard.client.groups import Group, Schedule
-from rollyard.client.patience import Patience, log
-from rollyard.client.result import Result
-from rollyard.client.watch import Deleted, Tracker, has_ended, until
+from rollyard.client.groups import Group, GroupSchedule
+from rollyard.client.result import RolloutResult
+from rollyard.client.tracker import Deleted, Tracker, has_ended, until
 from rollyard.formats.benchmark import BenchmarkPlan, Slot
 from rollyard.kube.client import BENCHMARKS, PODS, KubeError, Object
 from rollyard.ledger.slots import Ledger
@@ -25,10 +24,10 @@ class BatchFailed(RollyardError):
 
 
 class Batch:
-    def __init__(
-        self, connection: Connection, resource: Object, patience: Patience, *, reattached: bool
-    ) -> None:
-        self._connection, self._resource, self._patience = connection, resource, patience
+    """One Benchmark, as `Client.submit` and `Client.attach` return it."""
+
+    def __init__(self, connection: Connection, resource: Object, *, reattached: bool) -> None:
+        self._connection, self._resource = connection, resource
         self.name: str = resource["metadata"]["name"]
         self.reattached = reattached  # it existed before this client asked for it
 
@@ -41,11 +40,10 @@ class Batch:
         raised, unless it was cancelled.
         """
         size = self._resource["spec"].get("rolloutsPerTask", 1)
-        schedule = Schedule(size, min_graded, grace)
+        schedule = GroupSchedule(size, min_graded, grace)
         async with self.follower().running() as follower:
             notices = _Notices(self.name)
-            while not follower.ended:
-                changed = await follower.advance(schedule.seconds_to_next(time.monotonic()))
+            async for changed in follower.changes(lambda: schedule.seconds_to_next(time.monotonic())):
                 notices.consider(follower, progressed=bool(changed))
                 if follower.ledger is None:
                     continue
@@ -63,23 +61,23 @@ class Batch:
                     return
         _raise_if_stopped_short(follower)
 
-    async def results(self) -> list[Result]:
+    async def results(self) -> list[RolloutResult]:
         """Waits for every rollout, and returns them task by task."""
         async with self.follower().running() as follower:
             notices = _Notices(self.name)
-            while not follower.ended:
-                notices.consider(follower, progressed=bool(await follower.advance()))
+            async for changed in follower.changes():
+                notices.consider(follower, progressed=bool(changed))
         _raise_if_stopped_short(follower)
         return [result for _, result in sorted(follower.results.items())]
 
     async def plan(self) -> BenchmarkPlan:
         """Waits for the plan. Its `broken` lists the tasks that cannot run, which have no group."""
-        resource = await until(self._connection, "benchmark", self._resource, _is_planned, self._patience)
+        resource = await until(self._connection, "benchmark", self._resource, _is_planned)
         status = resource["status"]
         if "total" not in status:
             raise BatchFailed(f"benchmark/{self.name} never started: {status.get('message')}")
         store = self._connection.store
-        return (await self._patience(lambda: Ledger.open(store, status["artifacts"]))).plan
+        return (await self._connection.retried(lambda: Ledger.open(store, status["artifacts"]))).plan
 
     async def status(self) -> BenchmarkStatus:
         return BenchmarkStatus.model_validate((await self.resource()).get("status") or {})
@@ -90,9 +88,9 @@ class Batch:
             if not has_ended(await self.resource()):  # a finished one stays open to a retry
                 resource = await self.change({"cancel": True})
                 if wait:
-                    await until(self._connection, "benchmark", resource, has_ended, self._patience)
+                    await until(self._connection, "benchmark", resource, has_ended)
         except Deleted:
-            while wait and await self._patience(self._has_pods):  # deleting cancels too
+            while wait and await self._connection.retried(self._has_pods):  # deleting cancels too
                 await asyncio.sleep(1)
 
     async def retry(self) -> None:
@@ -109,7 +107,7 @@ class Batch:
         kube, namespace = self._connection.kube, self._connection.namespace
         options = {"preconditions": {"uid": self._resource["metadata"]["uid"]}}
         try:
-            await self._patience(lambda: kube.delete(BENCHMARKS, namespace, self.name, options))
+            await self._connection.retried(lambda: kube.delete(BENCHMARKS, namespace, self.name, options))
         except KubeError as error:
             if error.status != 409:  # the name is another Benchmark's by now
                 raise
@@ -119,18 +117,18 @@ class Batch:
         kube, namespace = self._connection.kube, self._connection.namespace
         patch = {"metadata": {"uid": self._resource["metadata"]["uid"]}, "spec": spec}
         try:
-            return await self._patience(lambda: kube.patch(BENCHMARKS, namespace, self.name, patch))
+            return await self._connection.retried(lambda: kube.patch(BENCHMARKS, namespace, self.name, patch))
         except KubeError:
             await self.resource()  # Deleted says it better, if that is the cause
             raise
 
     def follower(self) -> Follower:
         """For progress displays, which want each result as it comes."""
-        return Follower(self._connection, self._resource, self._patience)
+        return Follower(self._connection, self._resource)
 
     async def resource(self) -> Object:
         """The Benchmark as the API server has it now."""
-        return await Tracker(self._connection, "benchmark", self._resource, self._patience).refresh()
+        return await Tracker(self._connection, "benchmark", self._resource).refresh()
 
     async def _has_pods(self) -> bool:
         slot = Slot(0, 0, 0)
@@ -164,7 +162,7 @@ def _members(plan: BenchmarkPlan, index: int) -> range:
     return range(index * plan.rollouts_per_task, (index + 1) * plan.rollouts_per_task)
 
 
-def _group(plan: BenchmarkPlan, results: dict[int, Result], index: int) -> Group:
+def _group(plan: BenchmarkPlan, results: dict[int, RolloutResult], index: int) -> Group:
     members = _members(plan, index)
     slot = plan.slot(members[0])
     ended = tuple(results[position] for position in members if position in results)

@@ -13,12 +13,12 @@ from rollyard.api.names import API_VERSION
 from rollyard.api.rollout import DatasetTask, InlineTask, RolloutSpec, RunOptions
 from rollyard.client import sources, specs, targets
 from rollyard.client.batch import Batch
-from rollyard.client.connection import Connection, connect
-from rollyard.client.patience import Patience
-from rollyard.client.result import Result
+from rollyard.client.connection import RETRY_FOR, Connection, connect
+from rollyard.client.result import RolloutResult
 from rollyard.client.sources import Location
-from rollyard.client.watch import has_ended, until
+from rollyard.client.tracker import has_ended, until
 from rollyard.kube.client import AGENT_SPECS, ROLLOUTS, KubeError, Object
+from rollyard.ledger.slots import read_result
 from rollyard.storage.layout import Artifacts
 from rollyard.tasks.errors import TaskError
 from rollyard.util.errors import RollyardError
@@ -39,17 +39,17 @@ class Client:
         context: str | None = None,
         *,
         kubeconfig: str | None = None,
-        retry_for: float = 600,
+        retry_for: float = RETRY_FOR,
     ) -> None:
         self._where = namespace, context, kubeconfig
         self._stack = contextlib.AsyncExitStack()
         self._connection: Connection | None = None
-        self.patience = Patience(retry_for)
+        self._retry_for = retry_for
 
     async def __aenter__(self) -> Self:
         namespace, context, kubeconfig = self._where
         self._connection = await self._stack.enter_async_context(
-            connect(namespace, context, kubeconfig=kubeconfig)
+            connect(namespace, context, kubeconfig=kubeconfig, retry_for=self._retry_for)
         )
         return self
 
@@ -95,7 +95,7 @@ class Client:
         uri = sources.dataset_of(tasks)
         if uri is None:
             found = await sources.read_tasks(sources.find_folders(sources.as_list(tasks), select))
-            uri = await sources.push(self.connection, found, self.patience.seconds)
+            uri = await sources.push(self.connection, found, self._retry_for)
         return await self.start(
             spec.dump() | {"dataset": {"uri": uri}}, name or specs.generated_name("batch")
         )
@@ -103,15 +103,15 @@ class Client:
     async def start(self, spec: Object, name: str, labels: Mapping[str, str] | None = None) -> Batch:
         """As `submit`, for a Benchmark's whole spec as it is written in a manifest."""
         resource, existed = await self._create("benchmark", name, spec, labels)
-        batch = Batch(self.connection, resource, self.patience, reattached=existed)
+        batch = Batch(self.connection, resource, reattached=existed)
         if existed and spec.get("parallelism") not in (None, resource["spec"].get("parallelism")):
             await batch.change({"parallelism": spec["parallelism"]})
         return batch
 
     async def attach(self, name: str) -> Batch:
         """A Benchmark that exists, whoever made it."""
-        resource = await self.patience(lambda: targets.fetch(self.connection, "benchmark", name))
-        return Batch(self.connection, resource, self.patience, reattached=True)
+        resource = await self.connection.retried(lambda: targets.fetch(self.connection, "benchmark", name))
+        return Batch(self.connection, resource, reattached=True)
 
     async def run(
         self,
@@ -121,7 +121,7 @@ class Client:
         name: str | None = None,
         options: Options | None = None,
         tags: Mapping[str, str] | None = None,
-    ) -> Result:
+    ) -> RolloutResult:
         """Runs one Rollout to its end, graded or not.
 
         One with a `name` stays in the cluster and is reattached to. One without is deleted once it has ended
@@ -136,8 +136,9 @@ class Client:
         connection, own_name = self.connection, name or specs.generated_name("run")
         try:
             rollout, _ = await self._create("rollout", own_name, spec.dump())
-            status = (await until(connection, "rollout", rollout, has_ended, self.patience))["status"]
-            result = await Result.load(connection.store, Artifacts(status["artifacts"]), self.patience)
+            status = (await until(connection, "rollout", rollout, has_ended))["status"]
+            artifacts = Artifacts(status["artifacts"])
+            result = await connection.retried(lambda: read_result(connection.store, artifacts))
         finally:
             if name is None:
                 with contextlib.suppress(KubeError):
@@ -146,7 +147,7 @@ class Client:
             raise RollyardError(
                 f"rollout/{own_name} has no result.json in the store: {status.get('message')}"
             )
-        return result
+        return RolloutResult(result, connection)
 
     async def agent_fields(self, agents: Sequence[Agent], name: str | None) -> Object:
         """The `agentRefs` and `agents` of the Benchmark that will be called `name`."""
@@ -170,12 +171,12 @@ class Client:
         async def list_names() -> list[str]:
             return [item["metadata"]["name"] async for item in kube.list(AGENT_SPECS, namespace)]
 
-        if agent in (known := await self.patience(list_names)):
+        if agent in (known := await self.connection.retried(list_names)):
             return agent
         if agent in _BUILT_IN:
             return AgentSpec.model_validate({"preset": agent})
         if name is not None:
-            earlier = await self.patience(partial(kube.get, targets.KINDS[kind], namespace, name))
+            earlier = await self.connection.retried(partial(kube.get, targets.KINDS[kind], namespace, name))
             if earlier:
                 return agent  # that run has its own copy
         near = difflib.get_close_matches(agent, [*known, *_BUILT_IN]) or [*known[:8], *_BUILT_IN]
@@ -197,7 +198,7 @@ class Client:
             raise TaskError(f"{task} cannot run: {found.broken[0].reason}")
         return {
             "dataset": {
-                "uri": await sources.push(self.connection, found, self.patience.seconds),
+                "uri": await sources.push(self.connection, found, self._retry_for),
                 "name": chosen[0].name,
             }
         }
@@ -211,14 +212,18 @@ class Client:
         metadata = {"name": name, "labels": dict(labels or {})}
         body = {"apiVersion": API_VERSION, "kind": kind.title(), "metadata": metadata, "spec": spec}
         try:
-            return await self.patience(lambda: kube.create(targets.KINDS[kind], namespace, body)), False
+            return await self.connection.retried(
+                lambda: kube.create(targets.KINDS[kind], namespace, body)
+            ), False
         except KubeError as error:
             if error.reason != "AlreadyExists":
                 raise
-        existing = await self.patience(lambda: targets.fetch(self.connection, kind, name))
+        existing = await self.connection.retried(lambda: targets.fetch(self.connection, kind, name))
         # A dry run under a free name fills in the defaults exactly as the API server did for the other.
         probe, path = body | {"metadata": {"generateName": "probe-"}}, targets.KINDS[kind].path(namespace)
-        wanted = await self.patience(lambda: kube.request("POST", path, probe, params={"dryRun": "All"}))
+        wanted = await self.connection.retried(
+            lambda: kube.request("POST", path, probe, params={"dryRun": "All"})
+        )
         if paths := specs.differences(existing["spec"], wanted["spec"]):
             tasks = " (its tasks, or their files, are other ones)" * any(
                 "dataset.uri" in path for path in paths

@@ -1,14 +1,16 @@
 """One namespace of one cluster, and the store that the cluster says belongs to it."""
 
+import asyncio
 import contextlib
-from collections.abc import AsyncIterator
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import TypeVar
 
 from pydantic import ValidationError
 
 from rollyard.api.base import explain
 from rollyard.api.names import TENANT_CONFIG_MAP, TENANT_KEY
 from rollyard.api.settings import Tenant
-from rollyard.client.patience import log
 from rollyard.client.stores import (
     NoKeys,
     environment_reaches,
@@ -16,18 +18,47 @@ from rollyard.client.stores import (
     open_tenant_store,
     variables_for,
 )
-from rollyard.kube.client import CONFIG_MAPS, Kube
+from rollyard.kube.client import CONFIG_MAPS, Kube, KubeError
 from rollyard.storage import layout
-from rollyard.storage.store import Store
+from rollyard.storage.store import Store, is_outage
 from rollyard.util.errors import RollyardError
+from rollyard.util.retry import retry
+
+T = TypeVar("T")
+
+RETRY_FOR = 600  # seconds
+# A caller who gathers the samples of a whole batch would otherwise open a connection for each.
+_CALLS_AT_ONCE = 64
+
+log = logging.getLogger("rollyard.client")
 
 
 class Connection:
-    """A store that cannot be opened is an error only for those who use it."""
+    """The API server and the store. A store that cannot be opened is an error only for those who use it."""
 
-    def __init__(self, kube: Kube, tenant: Tenant, store: Store | NoKeys) -> None:
+    def __init__(
+        self, kube: Kube, tenant: Tenant, store: Store | NoKeys, retry_for: float = RETRY_FOR
+    ) -> None:
         self.kube, self.tenant, self.namespace = kube, tenant, tenant.name
+        self.retry_for = retry_for
         self._store = store
+        self._turns = asyncio.Semaphore(_CALLS_AT_ONCE)
+
+    async def retried(self, call: Callable[[], Awaitable[T]]) -> T:
+        """Repeats a call for `retry_for` seconds while the API server or the store is away.
+
+        A refusal is raised at once. `call` must be safe to repeat, and must not itself call this.
+        """
+
+        async def once() -> T:
+            async with self._turns:
+                return await call()
+
+        def announce(error: BaseException, count: int) -> None:
+            if count == 1:
+                log.warning("%s; trying again for up to %.0f s", error, self.retry_for)
+
+        return await retry(once, when=_may_pass, seconds=self.retry_for, announce=announce)
 
     @property
     def store(self) -> Store:
@@ -51,8 +82,13 @@ class Connection:
 
 @contextlib.asynccontextmanager
 async def connect(
-    namespace: str | None = None, context: str | None = None, *, kubeconfig: str | None = None
+    namespace: str | None = None,
+    context: str | None = None,
+    *,
+    kubeconfig: str | None = None,
+    retry_for: float = RETRY_FOR,
 ) -> AsyncIterator[Connection]:
+    """Finds the cluster as kubectl would, and the namespace's store from its ConfigMap."""
     async with contextlib.AsyncExitStack() as stack:
         kube = await stack.enter_async_context(await Kube.connect(kubeconfig, context))
         tenant = await _read_tenant(kube, namespace or kube.namespace)
@@ -61,7 +97,7 @@ async def connect(
             store = await open_tenant_store(kube, tenant, stack)
         except NoKeys as error:
             store = error
-        yield Connection(kube, tenant, store)
+        yield Connection(kube, tenant, store, retry_for)
 
 
 @contextlib.asynccontextmanager
@@ -99,6 +135,12 @@ async def _read_tenant(kube: Kube, namespace: str) -> Tenant:
         raise RollyardError(
             f"ConfigMap {TENANT_CONFIG_MAP} is damaged ({explain(error)}): run helm upgrade to restore it"
         ) from error
+
+
+def _may_pass(error: BaseException) -> bool:
+    if isinstance(error, KubeError):
+        return error.status in (0, 408, 429) or error.status >= 500
+    return is_outage(error)
 
 
 def _bucket(uri: str) -> str:

@@ -7,18 +7,18 @@ more results than were heard of.
 
 import contextlib
 import time
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable
 from typing import Self
 
 from rollyard.api.benchmark import rollout_name
 from rollyard.api.names import BENCHMARK_LABEL, SLOT_ANNOTATION, shorten
 from rollyard.api.rollout import TERMINAL_PHASES
 from rollyard.client.connection import Connection
-from rollyard.client.patience import Patience
-from rollyard.client.result import Result
-from rollyard.client.watch import Tracker, Watch, has_ended
+from rollyard.client.result import RolloutResult
+from rollyard.client.tracker import Tracker, has_ended
 from rollyard.formats.benchmark import Slot
 from rollyard.kube.client import ROLLOUTS, Object
+from rollyard.kube.watch import Watch
 from rollyard.ledger.scoreboard import Scoreboard
 from rollyard.ledger.slots import READS_AT_ONCE, Ledger, SlotResult
 from rollyard.util.concurrency import prefetched
@@ -27,17 +27,19 @@ _BEHIND_SECONDS = 2
 
 
 class Follower:
-    def __init__(self, connection: Connection, benchmark: Object, patience: Patience) -> None:
-        self._connection, self._patience = connection, patience
-        self._tracker = Tracker(connection, "benchmark", benchmark, patience)
+    """`async with follower.running()`, then `async for changed in follower.changes()` until it has ended."""
+
+    def __init__(self, connection: Connection, benchmark: Object) -> None:
+        self._connection = connection
+        self._tracker = Tracker(connection, "benchmark", benchmark)
         self._heard: set[Slot] = set()
         self._read: set[Slot] = set()
-        self._counted: dict[int, Result] = {}
-        self._round = 0
+        self._board: Scoreboard | None = None
+        self._counted: dict[int, RolloutResult] = {}
+        self._round, self._redraw = 0, False
         self._list_due = 0.0
         self.ledger: Ledger | None = None  # once there is a plan
-        self.board: Scoreboard | None = None
-        self.results: dict[int, Result] = {}  # by position; not those that are due for a retry
+        self.results: dict[int, RolloutResult] = {}  # by position; not those that are due for a retry
         self.active: dict[Slot, Object] = {}  # the status of each Rollout that has not ended
         self.ended = False  # and `results` is complete
 
@@ -48,32 +50,15 @@ class Follower:
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[Self]:
         label = f"{BENCHMARK_LABEL}={shorten(self.benchmark['metadata']['name'])}"
-        children = Watch(self._connection, ROLLOUTS, {"labelSelector": label}, self._child_changed)
+        kube, path = self._connection.kube, ROLLOUTS.path(self._connection.namespace)
+        children = Watch(kube, path, {"labelSelector": label}, self._child_changed)
         async with self._tracker.watch.running(), children.running():
             yield self
 
-    async def advance(self, seconds: float = 2) -> set[int]:
-        """Waits up to `seconds` for news, and returns the positions whose result came, changed or went."""
-        benchmark = await self._tracker.refresh(seconds)
-        status, ended = benchmark.get("status") or {}, has_ended(benchmark)
-        if self.ledger is None and "total" in status:
-            store = self._connection.store
-            self.ledger = await self._patience(lambda: Ledger.open(store, status["artifacts"]))
-            self.board = Scoreboard(self.ledger.plan)
-        changed: set[int] = set()
-        if self.ledger:
-            if (retry_round := benchmark["spec"].get("retryRound", 0)) != self._round:
-                self._round = retry_round
-                changed |= self._settle(self._counted)
-            heard, self._heard = self._heard, set()
-            changed |= await self._fetch(self.ledger, heard)
-            if self._should_list(self.ledger, status.get("done", 0), ended):
-                changed |= await self._fetch(self.ledger, await self._patience(self.ledger.started))
-        self.ended = ended
-        if ended:
-            self.active.clear()
-            changed |= self._settle(self._counted)
-        return changed
+    async def changes(self, seconds: Callable[[], float] = lambda: 1) -> AsyncIterator[set[int]]:
+        """Yields the positions whose result came, changed or went: on news, or else after `seconds()`."""
+        while not self.ended:
+            yield await self._advance(await self._tracker.refresh(seconds()))
 
     async def look(self, positions: Iterable[int]) -> None:
         """Asks the store itself, for a caller that is about to do without these results."""
@@ -89,6 +74,28 @@ class Follower:
             return None
         return next(filter(None, (child.get("message") for child in self.active.values())), None)
 
+    async def _advance(self, benchmark: Object) -> set[int]:
+        spec, status, ended = benchmark["spec"], benchmark.get("status") or {}, has_ended(benchmark)
+        if self.ledger is None and "total" in status:
+            store = self._connection.store
+            self.ledger = await self._connection.retried(lambda: Ledger.open(store, status["artifacts"]))
+            self._board = Scoreboard(self.ledger.plan)
+        changed: set[int] = set()
+        if self.ledger:
+            if spec.get("retryRound", 0) != self._round:
+                self._round = spec.get("retryRound", 0)
+                self._redraw = spec.get("redrawRound") == self._round
+                changed |= self._settle(self._counted)
+            heard, self._heard = self._heard, set()
+            changed |= await self._fetch(self.ledger, heard)
+            if self._should_list(self.ledger, status.get("done", 0), ended):
+                changed |= await self._fetch(self.ledger, await self._connection.retried(self.ledger.started))
+        self.ended = ended
+        if ended:
+            self.active.clear()
+            changed |= self._settle(self._counted)
+        return changed
+
     def _should_list(self, ledger: Ledger, done: int, ended: bool) -> bool:
         now = time.monotonic()
         behind = done > len(self.results)
@@ -99,7 +106,7 @@ class Follower:
 
     async def _fetch(self, ledger: Ledger, slots: Iterable[Slot]) -> set[int]:
         async def read(slot: Slot) -> SlotResult | None:
-            return await self._patience(lambda: ledger.read(slot))
+            return await self._connection.retried(lambda: ledger.read(slot))
 
         unread = sorted(
             slot for slot in slots if slot not in self._read and ledger.plan.parse_slot(slot.name)
@@ -107,24 +114,23 @@ class Follower:
         positions = set()
         async with contextlib.aclosing(prefetched(read, unread, READS_AT_ONCE)) as reads:
             async for found in reads:
-                if found and self.board:
+                if found and self._board:
                     self._read.add(found.slot)
                     self.active.pop(found.slot, None)
-                    if self.board.record(found.entry):
-                        position = ledger.plan.position(found.slot)
-                        self._counted[position] = Result.of(found.result, ledger.store, self._patience)
-                        positions.add(position)
+                    positions.add(position := ledger.plan.position(found.slot))
+                    if self._board.record(found.entry):
+                        self._counted[position] = RolloutResult(found.result, self._connection)
         return self._settle(positions)
 
     def _settle(self, positions: Iterable[int]) -> set[int]:
         changed = set()
         for position in positions:
-            result = self._counted[position]
-            final = self.ended or not (self.board and self.board.is_due(position, self._round))
-            if self.results.get(position) is not (result if final else None):
+            due = self._board and self._board.is_due(position, self._round, redraw=self._redraw)
+            result = None if due and not self.ended else self._counted[position]
+            if self.results.get(position) is not result:
                 changed.add(position)
                 self.results.pop(position, None)
-                if final:
+                if result:
                     self.results[position] = result
         return changed
 

@@ -20,6 +20,8 @@ _CHUNK = 1 << 16
 
 
 class PortForward:
+    """Use it with `async with`. `url` is then the port's address."""
+
     def __init__(self, kube: Kube, service: StoreService) -> None:
         self._kube, self._service = kube, service
         self._backend: tuple[str, int] | None = None

@@ -5,38 +5,38 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import overload
 
-from rollyard.client.result import Result
+from rollyard.client.result import RolloutResult
 from rollyard.util.errors import RollyardError
 
 
 @dataclass(frozen=True)
-class Group(Sequence[Result]):
+class Group(Sequence[RolloutResult]):
     """The members that had ended when it was handed over, graded or not, in replicate order."""
 
     task: str
     agent: str
-    results: tuple[Result, ...]
+    results: tuple[RolloutResult, ...]
     stragglers: int  # members that had not ended
 
     @property
-    def graded(self) -> list[Result]:
+    def graded(self) -> list[RolloutResult]:
         return [result for result in self.results if result.reward is not None]
 
-    def __iter__(self) -> Iterator[Result]:
+    def __iter__(self) -> Iterator[RolloutResult]:
         return iter(self.results)
 
     def __len__(self) -> int:
         return len(self.results)
 
     @overload
-    def __getitem__(self, index: int) -> Result: ...
+    def __getitem__(self, index: int) -> RolloutResult: ...
     @overload
-    def __getitem__(self, index: slice) -> Sequence[Result]: ...
-    def __getitem__(self, index: int | slice) -> Result | Sequence[Result]:
+    def __getitem__(self, index: slice) -> Sequence[RolloutResult]: ...
+    def __getitem__(self, index: int | slice) -> RolloutResult | Sequence[RolloutResult]:
         return self.results[index]
 
 
-class Schedule:
+class GroupSchedule:
     """Says when each group is due, and hands each out once. The caller supplies the clock."""
 
     def __init__(self, size: int, min_graded: int | None, grace: float) -> None:

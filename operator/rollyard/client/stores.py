@@ -10,7 +10,7 @@ import obstore.store
 from rollyard.api.settings import Tenant
 from rollyard.client.forward import PortForward
 from rollyard.kube.client import SECRETS, Kube, KubeError
-from rollyard.storage.store import Store, StoreError
+from rollyard.storage.store import Store, StoreError, StoreRefused
 from rollyard.util.errors import RollyardError
 
 # The variables of a store Secret that mean the same on another machine, each with obstore's key for it.
@@ -44,7 +44,7 @@ class NoKeys(RollyardError):
     """Neither the store's Secret nor the environment gives this user a way in."""
 
 
-class TenantStore(Store):
+class NamespaceStore(Store):
     """With the Secret's keys it ignores the user's own variables, which belong to another account."""
 
     def __init__(self, options: Mapping[str, str], *, own_keys: bool, forward: PortForward | None) -> None:
@@ -68,7 +68,8 @@ class TenantStore(Store):
                 yield opened
         except StoreError:
             if self._forward and (fault := self._forward.fault):  # obstore saw only a closed connection
-                raise StoreError(f"cannot reach {uri}: {fault}") from fault
+                refused = isinstance(fault, KubeError) and fault.status in (401, 403)
+                raise (StoreRefused if refused else StoreError)(f"cannot reach {uri}: {fault}") from fault
             raise
 
 
@@ -81,7 +82,7 @@ async def open_tenant_store(kube: Kube, tenant: Tenant, stack: contextlib.AsyncE
         forward = await stack.enter_async_context(PortForward(kube, tenant.store.service))
         options = {key: value for key, value in options.items() if "endpoint" not in key.lower()}
         options["endpoint"] = forward.url
-    return TenantStore(options, own_keys=bool(keys), forward=forward)
+    return NamespaceStore(options, own_keys=bool(keys), forward=forward)
 
 
 def environment_store() -> Store:

@@ -7,6 +7,13 @@ from rollyard.reports.text import short_figure
 from rollyard.util.text import listed
 
 
+def score_words(result: Result) -> str:
+    """What a rollout was given and, where that differs, what it counts as."""
+    if result.reward is not None:
+        return f"reward {short_figure(result.reward)}"
+    return "no reward" + (" (unscored)" if result.score is None else " (counts as 0)")
+
+
 def explanation(result: Result) -> str | None:
     """None for a rollout that is neither."""
     sentences = [

@@ -15,7 +15,6 @@ from rollyard.api.names import SLOT_ANNOTATION
 from rollyard.api.settings import Tenant
 from rollyard.client.batch import Batch
 from rollyard.client.connection import Connection
-from rollyard.client.patience import Patience
 from rollyard.formats.benchmark import Slot
 from rollyard.kube.client import Kube
 from rollyard.storage.store import Store, StoreError
@@ -66,7 +65,7 @@ class Stage:
         kube = Kube(Configuration(host=f"http://127.0.0.1:{runner.addresses[0][1]}"), "ns")
         await stack.enter_async_context(kube)
         connection = Connection(kube, Tenant(name="ns", store={"url": "s3://unused"}), self.store)
-        self.batch = Batch(connection, self.benchmark, Patience(30, first_pause=0.01), reattached=False)
+        self.batch = Batch(connection, self.benchmark, reattached=False)
         return self
 
     def end(self, slot, reward, outcome="Completed", *, heard=True):

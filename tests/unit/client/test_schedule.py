@@ -2,12 +2,12 @@ import math
 
 import pytest
 
-from rollyard.client.groups import Schedule
+from rollyard.client.groups import GroupSchedule
 from rollyard.util.errors import RollyardError
 
 
 def test_without_min_graded_only_a_whole_group_is_due():
-    schedule = Schedule(4, None, 0)
+    schedule = GroupSchedule(4, None, 0)
     schedule.update(0, ended=3, graded=3, now=0)
     schedule.update(1, ended=4, graded=0, now=0)
     assert schedule.take(1e9) == [1]
@@ -15,7 +15,7 @@ def test_without_min_graded_only_a_whole_group_is_due():
 
 
 def test_grace_counts_from_the_moment_that_enough_were_graded():
-    schedule = Schedule(8, 2, 60)
+    schedule = GroupSchedule(8, 2, 60)
     schedule.update(0, ended=5, graded=1, now=0)
     schedule.update(0, ended=6, graded=2, now=100)
     schedule.update(0, ended=7, graded=3, now=150)
@@ -23,7 +23,7 @@ def test_grace_counts_from_the_moment_that_enough_were_graded():
 
 
 def test_the_last_member_cuts_the_grace_short_and_a_group_is_due_once():
-    schedule = Schedule(2, 1, 60)
+    schedule = GroupSchedule(2, 1, 60)
     schedule.update(0, ended=1, graded=1, now=0)
     schedule.update(0, ended=2, graded=2, now=5)
     assert schedule.take(5) == [0]
@@ -34,4 +34,4 @@ def test_the_last_member_cuts_the_grace_short_and_a_group_is_due_once():
 @pytest.mark.parametrize(("min_graded", "grace"), [(0, 0), (5, 0), (None, 60), (2, -1), (2, math.nan)])
 def test_a_rule_that_cannot_be_meant_is_refused(min_graded, grace):
     with pytest.raises(RollyardError):
-        Schedule(4, min_graded, grace)
+        GroupSchedule(4, min_graded, grace)

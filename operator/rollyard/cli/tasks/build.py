@@ -7,8 +7,10 @@ from typing import Annotated
 
 import typer
 
-from rollyard.cli import options
+from rollyard.cli import options, printing
+from rollyard.cli.exits import Exit
 from rollyard.cli.options import Format
+from rollyard.cli.progress import ProgressDisplay
 from rollyard.cli.tasks import shared
 from rollyard.curate.build import engines, plan
 from rollyard.curate.build.plan import TaskProblem
@@ -67,8 +69,8 @@ def command(
     flags = [f"--build-arg={each}" for each in build_arg or []] + [f"--platform={platform}"] * bool(platform)
     naming = plan.ImageNaming(push or (plan.LOADED if load else plan.UNDELIVERED), tuple(flags))
     loader = engines.split(load, "--load") if load else []
-    with shared.Meter().shown() as meter:
-        planned = plan.make(_counted(folder, meter), naming, everything=everything)
+    with ProgressDisplay() as progress:
+        planned = plan.make(_counted(folder, progress), naming, everything=everything)
         groups = list(planned.groups.values())
         if dry_run or not any(group.waiting for group in groups):
             done = [
@@ -77,12 +79,12 @@ def command(
             ]
         else:
             builder = Builder(
-                engines.choose(engine), flags, bool(push), loader, record, jobs, timeout, meter.say
+                engines.choose(engine), flags, bool(push), loader, record, jobs, timeout, progress.say
             )
             done = []
             for each in builder.run(groups):
                 done.append(each)
-                meter.say(
+                progress.say(
                     f"[{len(done)}/{len(groups)}] {each.status} {each.image}"
                     + f": {each.reason}" * bool(each.reason)
                 )
@@ -95,25 +97,27 @@ def command(
     )
     _report(summary, output)
     if summary.images and not (push or load or dry_run):
-        options.note("The images are only in the engine's own store: for a cluster, pass --push or --load.")
+        printing.note("The images are only in the engine's own store: for a cluster, pass --push or --load.")
     if summary.failed or len(summary.images) < len(done):
-        raise typer.Exit(options.Exit.ERROR)
+        raise typer.Exit(Exit.ERROR)
 
 
-def _counted(folder: Path, meter: shared.Meter) -> Iterator[folders.Folder]:
+def _counted(folder: Path, progress: ProgressDisplay) -> Iterator[folders.Folder]:
     for number, task in enumerate(folders.find(folder), 1):
-        meter.show(f"read {counted(number, 'task')}")
+        progress.show(f"read {counted(number, 'task')}")
         yield task
 
 
 def _report(summary: BuildSummary, output: Format) -> None:
     for label, problems in (("skipped", summary.refused), ("failed", summary.failed)):
         for line in shared.grouped(label, ((each.name, each.reason) for each in problems)):
-            options.note(line)
+            printing.note(line)
     if summary.prebuilt:
-        options.note(f"{summary.prebuilt:,} name an image already; --all builds those that have a Dockerfile")
+        printing.note(
+            f"{summary.prebuilt:,} name an image already; --all builds those that have a Dockerfile"
+        )
     if output == Format.JSON:
-        options.print_json(summary)
+        printing.print_json(summary)
         return
     for each in summary.environments:
         print(f"{each.image}  {each.status:7}  {counted(each.tasks, 'task')}")

@@ -8,9 +8,11 @@ from typing import Annotated
 import typer
 from rich.text import Text
 
-from rollyard.cli import launch, options
+from rollyard.cli import launch, options, printing
+from rollyard.cli.benchmark_view import BenchmarkView
+from rollyard.cli.exits import Exit, run_command
 from rollyard.cli.follow import Threshold
-from rollyard.cli.progress import Progress
+from rollyard.cli.progress import ProgressDisplay
 from rollyard.cli.tasks import shared
 from rollyard.cli.tasks.check_output import describe
 from rollyard.client import sources
@@ -77,31 +79,32 @@ def command(
     source = os.pathsep.join(sorted(str(Path(path).resolve()) for path in tasks))
 
     async def run() -> CheckSummary:
-        with Progress(brief=True).shown() as progress:
+        with ProgressDisplay() as progress:
             subjects = _read(chosen, limit, shared.variables(env), progress)
             for key in by or []:
                 group(subjects, key)
             async with Client(namespace, context) as client:
-                runs = CheckRollouts(client, source, parallelism or PARALLELISM, fresh, progress.update)
+                view = BenchmarkView(progress, brief=True)
+                runs = CheckRollouts(client, source, parallelism or PARALLELISM, fresh, view.update)
                 return await _check(runs, subjects, settings, by or [], keep and keep.rstrip("/"), progress)
 
-    summary = options.run(run())
+    summary = run_command(run())
     if output == options.Format.JSON:
-        options.print_json(summary)
+        printing.print_json(summary)
     else:
-        console = options.console()
+        console = printing.console()
         for part in describe(summary):
             console.print(part, soft_wrap=isinstance(part, Text))
     passed = summary.overall.verdicts.get(TaskVerdict.PASSED, 0)
     if keep and not passed:
-        options.note(f"No task passed, so {keep} was left as it was.")
+        printing.note(f"No task passed, so {keep} was left as it was.")
     if min_passed and passed < min_passed.of(summary.overall.total):
-        options.note(f"--min-passed asks for {min_passed.of(summary.overall.total):,}.")
-        raise typer.Exit(options.Exit.TOO_FEW)
+        printing.note(f"--min-passed asks for {min_passed.of(summary.overall.total):,}.")
+        raise typer.Exit(Exit.TOO_FEW)
 
 
 def _read(
-    chosen: list[Folder], limit: int | None, variables: dict[str, str], progress: Progress
+    chosen: list[Folder], limit: int | None, variables: dict[str, str], progress: ProgressDisplay
 ) -> list[CheckedTask]:
     count, subjects = progress.counter("Reading", len(chosen)), []
     read = (prepare(folder, variables) for folder in chosen)
@@ -122,7 +125,7 @@ async def _check(
     settings: dict[str, Object],
     by: list[str],
     keep: str | None,
-    progress: Progress,
+    progress: ProgressDisplay,
 ) -> CheckSummary:
     client = runs.client
     if keep:  # a bad URI should not come to light only after every pod has run
@@ -144,6 +147,8 @@ async def _check(
     if keep and variants:
         passed = [variant.task for variant in variants if variant]
         store, count = client.connection.store_for(keep), progress.counter("Pushing", len(variants))
-        await datasets.push(store, keep, passed, retry_for=client.patience.seconds, on_task=lambda _: count())
+        await datasets.push(
+            store, keep, passed, retry_for=client.connection.retry_for, on_task=lambda _: count()
+        )
         summary.kept = keep
     return summary

@@ -6,8 +6,10 @@ from typing import Annotated
 
 import typer
 
-from rollyard.cli import options
+from rollyard.cli import options, printing
+from rollyard.cli.exits import Exit
 from rollyard.cli.options import Format
+from rollyard.cli.progress import ProgressDisplay
 from rollyard.cli.tasks import shared
 from rollyard.tasks import folders, listing
 from rollyard.tasks.listing import ListedTask, Readiness
@@ -25,17 +27,19 @@ def command(
     """List the tasks in a folder, and what keeps any from running. It needs no cluster."""
     variables = shared.variables(env)
     tasks: list[ListedTask] = []
-    with shared.Meter().shown() as meter:
+    with ProgressDisplay() as progress:
         for each in folders.find(folder):
             tasks.append(listing.describe(each, variables))
-            meter.show(f"read {counted(len(tasks), 'task')}")
+            progress.show(f"read {counted(len(tasks), 'task')}")
     counts = Counter(task.status for task in tasks)
     if output == Format.JSON:
-        options.print_json({"tasks": tasks, "counts": {status.value: counts[status] for status in Readiness}})
+        printing.print_json(
+            {"tasks": tasks, "counts": {status.value: counts[status] for status in Readiness}}
+        )
     else:
         _print(tasks, counts, folder)
     if strict and counts[Readiness.READY] < len(tasks):
-        raise typer.Exit(options.Exit.ERROR)
+        raise typer.Exit(Exit.ERROR)
 
 
 def _print(tasks: list[ListedTask], counts: Counter[Readiness], folder: Path) -> None:
@@ -44,10 +48,10 @@ def _print(tasks: list[ListedTask], counts: Counter[Readiness], folder: Path) ->
     for task in tasks:
         solution = "-" if task.reason else "yes" if task.has_solution else "no"
         detail = task.reason or task.image or f"to build: {task.environment_digest}"
-        print(options.plain(f"{task.name:{width}}  {task.status:11}  {solution:8}  {detail}"), flush=True)
+        print(printing.plain(f"{task.name:{width}}  {task.status:11}  {solution:8}  {detail}"), flush=True)
     for line in shared.grouped("warning", ((task.name, each) for task in tasks for each in task.warnings)):
-        options.note(line)
+        printing.note(line)
     if lacking := [task.name for task in tasks if task.status == Readiness.NEEDS_IMAGE]:
-        options.note(shared.lacking_images(lacking, folder))
+        printing.note(shared.lacking_images(lacking, folder))
     parts = ", ".join(f"{counts[status]:,} {status}" for status in Readiness if counts[status])
-    options.note(f"{counted(len(tasks), 'task')}: {parts}")
+    printing.note(f"{counted(len(tasks), 'task')}: {parts}")

@@ -5,9 +5,10 @@ from typing import Annotated
 
 import typer
 
-from rollyard.cli import options
-from rollyard.cli.options import Exit, Format
-from rollyard.cli.tasks import shared
+from rollyard.cli import options, printing
+from rollyard.cli.exits import Exit
+from rollyard.cli.options import Format
+from rollyard.cli.progress import ProgressDisplay
 from rollyard.curate.patch.image_counts import NearMatch
 from rollyard.curate.patch.run import Patcher, PatchOptions, PatchResult, PatchStatus
 from rollyard.formats.codec import Message
@@ -52,14 +53,14 @@ def command(
     """Move per-task COPY data to setup_files/, so that tasks share images. The sources stay untouched."""
     limit = max_unpacked_mb and max_unpacked_mb << 20
     noted = []
-    with shared.Meter().shown() as meter:
-        patch = Patcher(PatchOptions(out, preamble, dry_run, overwrite, limit), meter.show)
+    with ProgressDisplay() as progress:
+        patch = Patcher(PatchOptions(out, preamble, dry_run, overwrite, limit), progress.show)
         for done, outcome in enumerate(patch.run(sources), 1):
-            meter.show(f"{counted(done, 'task')} so far, {counted(len(patch.after), 'image')}")
+            progress.show(f"{counted(done, 'task')} so far, {counted(len(patch.after), 'image')}")
             if outcome.reason and output == Format.JSON:
                 noted.append(outcome)
             elif outcome.reason:
-                meter.say(f"{_LABELS[outcome.status]}: {outcome.name}: {outcome.reason}")
+                progress.say(f"{_LABELS[outcome.status]}: {outcome.name}: {outcome.reason}")
     too_many = max_images is not None and len(patch.after) > max_images
     summary = PatchSummary(
         counts={status.value: patch.counts[status] for status in PatchStatus},
@@ -71,9 +72,9 @@ def command(
         nearest=patch.after.nearest(_ADVICE) if too_many else [],
     )
     if output == Format.JSON:
-        options.print_json(summary)
+        printing.print_json(summary)
     else:
-        print(options.plain("\n".join(_lines(summary, out, dry_run))), flush=True)
+        print(printing.plain("\n".join(_lines(summary, out, dry_run))), flush=True)
     if too_many:
         _advise(summary, max_images)
         raise typer.Exit(Exit.TOO_FEW)
@@ -96,10 +97,10 @@ def _lines(summary: PatchSummary, out: Path, dry_run: bool) -> list[str]:
 
 
 def _advise(summary: PatchSummary, limit: int | None) -> None:
-    options.note(f"{summary.images_after:,} images remain and --max-images is {limit}. These differ least:")
+    printing.note(f"{summary.images_after:,} images remain and --max-images is {limit}. These differ least:")
     for match in summary.nearest:
         first, second = (counted(tasks, "task") for tasks in (match.first_tasks, match.second_tasks))
-        options.note(f"  - {match.first} ({first}) and + {match.second} ({second})")
+        printing.note(f"  - {match.first} ({first}) and + {match.second} ({second})")
         for line in match.difference:
-            options.note(f"      {line[:200]}")
-    options.note("Give such tasks one Dockerfile, or move a COPY below the last RUN, and patch again.")
+            printing.note(f"      {line[:200]}")
+    printing.note("Give such tasks one Dockerfile, or move a COPY below the last RUN, and patch again.")

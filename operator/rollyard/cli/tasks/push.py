@@ -9,8 +9,10 @@ from typing import Annotated
 
 import typer
 
-from rollyard.cli import options
+from rollyard.cli import options, printing
+from rollyard.cli.exits import Exit, run_command
 from rollyard.cli.options import Format
+from rollyard.cli.progress import ProgressDisplay
 from rollyard.cli.tasks import shared
 from rollyard.formats.codec import Message
 from rollyard.storage.layout import is_under
@@ -98,14 +100,14 @@ def command(
 
     policy = datasets.PushPolicy(folders.locator(folder, found), merge=merge, overwrite=overwrite)
 
-    async def push(meter: shared.Meter) -> PushSummary:
+    async def push(progress: ProgressDisplay) -> PushSummary:
         async with destination.open(folder) as (store, uri):
             summary = PushSummary(uri=uri.rstrip("/"))
 
             def on_task(done: datasets.Pushed) -> None:
                 summary.tasks.append(listing.listed(done.row, done.warnings))
                 summary.uploaded += done.uploaded
-                meter.show(f"pushed {len(summary.tasks):,} of {len(found):,} tasks")
+                progress.show(f"pushed {len(summary.tasks):,} of {len(found):,} tasks")
 
             change = await datasets.push(
                 store,
@@ -121,13 +123,13 @@ def command(
         summary.earlier_digests = change.removed | change.replaced
         return summary
 
-    with shared.Meter().shown() as meter:
-        summary = options.run(push(meter))
+    with ProgressDisplay() as progress:
+        summary = run_command(push(progress))
     _report(summary, folder, output)
     if all(task.reason for task in summary.tasks):
         raise RollyardError(f"no task of {folder} can run")
     if strict and any(task.status != Readiness.READY for task in summary.tasks):
-        raise typer.Exit(options.Exit.ERROR)
+        raise typer.Exit(Exit.ERROR)
 
 
 def _report(summary: PushSummary, folder: Path, output: Format) -> None:
@@ -135,20 +137,20 @@ def _report(summary: PushSummary, folder: Path, output: Format) -> None:
     warnings = shared.grouped("warning", ((task.name, each) for task in tasks for each in task.warnings))
     refused = [(task.name, task.reason) for task in tasks if task.reason]
     for line in (*warnings, *shared.grouped("not pushed", refused)):
-        options.note(line)
+        printing.note(line)
     if summary.removed:
-        options.note(
+        printing.note(
             f"no longer in the dataset (--merge keeps such tasks): {listed(summary.removed, shared.NAMED)}"
         )
     if summary.replaced:
-        options.note(f"replaced by a new version: {listed(summary.replaced, shared.NAMED)}")
+        printing.note(f"replaced by a new version: {listed(summary.replaced, shared.NAMED)}")
     if lacking := [task.name for task in tasks if task.status == Readiness.NEEDS_IMAGE]:
-        options.note(shared.lacking_images(lacking, folder))
+        printing.note(shared.lacking_images(lacking, folder))
     if output == Format.JSON:
-        options.print_json(summary)
+        printing.print_json(summary)
         return
     good = len(tasks) - len(refused)
     parts = (
         f"{summary.uploaded:,} uploaded, {good - summary.uploaded:,} already there, {len(refused):,} refused"
     )
-    print(options.plain(f"Pushed {counted(good, 'task')} to {summary.uri} ({parts})"))
+    print(printing.plain(f"Pushed {counted(good, 'task')} to {summary.uri} ({parts})"))

@@ -8,8 +8,9 @@ from typing import Annotated, Any
 import msgspec
 import typer
 
-from rollyard.cli import options
-from rollyard.cli.tasks import shared
+from rollyard.cli import options, printing
+from rollyard.cli.exits import Exit, run_command
+from rollyard.cli.progress import ProgressDisplay
 from rollyard.curate.solve.model import SolverSettings
 from rollyard.curate.solve.run import SolveOptions, SolveResult, SolveSummary, solve
 from rollyard.tasks import folders
@@ -64,30 +65,30 @@ def command(
         retries=retries,
         timeout_seconds=_seconds(timeout),
     )
-    tasks, meter = list(folders.find(source)), shared.Meter()
+    tasks, progress = list(folders.find(source)), ProgressDisplay()
     states: Counter[str] = Counter()
 
     def on_done(report: SolveResult) -> None:
         states[report.state] += 1
         for error in dict.fromkeys(report.errors):
-            meter.say(
+            progress.say(
                 f"{'failed' if report.state == 'failed' else 'a candidate failed'}: {report.name}: {error}"
             )
-        meter.show(f"{states.total():,}/{len(tasks):,} tasks, {states['failed']:,} failed")
+        progress.show(f"{states.total():,}/{len(tasks):,} tasks, {states['failed']:,} failed")
 
-    options.note(f"asking {model} to solve {counted(len(tasks), 'task')}")
-    with meter.shown():
-        summary = options.run(
+    printing.note(f"asking {model} to solve {counted(len(tasks), 'task')}")
+    with progress:
+        summary = run_command(
             solve(SolveOptions(source, out, candidates, overwrite), tasks, settings, on_done)
         )
     if output is options.Format.JSON:
-        options.print_json(summary)
+        printing.print_json(summary)
     else:
         _print(summary)
     if summary.stopped:
-        raise RollyardError(options.plain(summary.stopped))
+        raise RollyardError(printing.plain(summary.stopped))
     if summary.failed:
-        raise typer.Exit(options.Exit.ERROR)
+        raise typer.Exit(Exit.ERROR)
 
 
 def _seconds(text: str) -> float:

@@ -8,7 +8,7 @@ import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from rollyard.client.result import Result
+from rollyard.client.result import RolloutResult
 from rollyard.curate.check.rollouts import CheckRollouts
 from rollyard.curate.check.variants import CheckedTask, Variant
 from rollyard.curate.check.verdicts import (
@@ -59,7 +59,7 @@ async def _try(
     runs: CheckRollouts, variants: Mapping[str, list[Variant]], options: Object, under: str
 ) -> dict[str, Trial]:
     failures: dict[str, list[Trial]] = {}
-    solved: dict[str, tuple[Variant, Result]] = {}
+    solved: dict[str, tuple[Variant, RolloutResult]] = {}
     open_names = list(variants)
     for number in itertools.count():
         turn = {name: variants[name][number] for name in open_names if number < len(variants[name])}
@@ -82,7 +82,7 @@ async def _try(
     }
 
 
-async def _failure(failed: tuple[Variant, Result]) -> tuple[str, Trial]:
+async def _failure(failed: tuple[Variant, RolloutResult]) -> tuple[str, Trial]:
     variant, oracle = failed
     logs = [(await oracle.read(file) or b"")[-_LOG_BYTES:] for file in (layout.AGENT_LOG, layout.GRADER_LOG)]
     finding = judge_failure(
