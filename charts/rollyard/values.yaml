@@ -1,4 +1,4 @@
-# Rollyard's own image: the operator, the sidecar and the importer. Build it from images/rollyard.
+# Rollyard's own image: the operator, the sidecar and helper pods. Build it from images/rollyard.
 image:
   repository: localhost/rollyard/rollyard
   tag: ""  # the chart's appVersion
@@ -15,7 +15,8 @@ crds:
   # Helm upgrades them and keeps them on uninstall. Set false for a second release in one cluster.
   install: true
 
-# The namespaces in which Rollouts run. Each must exist. Empty means the release's own.
+# The namespaces in which Rollouts run. Each must exist. Empty means the release's own, which cannot be
+# served beside others, since it holds the operator's keys.
 #   - name: team-a
 #     store:
 #       url: s3://bucket/team-a   # bundled store: s3://rollyard-NAME by default
@@ -66,7 +67,8 @@ defaults:
   timeouts: {start: 10m, agent: 1h, grading: 10m}
   retries: 2
   resources:
-    requests: {cpu: 250m, memory: 1Gi, ephemeral-storage: 1Gi}
+    # With no request for memory, the limit is requested: a node that is overcommitted kills innocent agents.
+    requests: {cpu: 250m, ephemeral-storage: 1Gi}
     limits: {memory: 4Gi, ephemeral-storage: 10Gi}
   pod: {}  # as a Rollout's spec.pod
 captureResources:
@@ -92,9 +94,12 @@ operator:
   affinity: {}
   priorityClassName: ""
 
-# These need a CNI that enforces NetworkPolicy.
+# These need a CNI that enforces NetworkPolicy. The operator checks that before it runs a task that asks for
+# no network, and otherwise refuses the task.
 networkPolicy:
   enabled: true
+  # True runs such tasks unchecked, perhaps with a network. Each of their results warns of it.
+  allowUnenforced: false
   # Egress rules for every rollout, even one without a network. The bundled store and pods labelled
   # rollyard.dev/model-server are always allowed: list other model servers and stores here.
   extraEgress: []

@@ -93,6 +93,7 @@ class Operator(ApiModel):
 
 class NetworkPolicy(ApiModel):
     enabled: bool
+    allow_unenforced: bool
     extra_egress: _Objects
     dns: _Objects = Field(min_length=1)
     blocked_cidrs: list[Annotated[str, StringConstraints(pattern=r"^[0-9a-fA-F.:]+/[0-9]{1,3}$")]] = Field(

@@ -19,6 +19,8 @@ containers:
     env:
       - name: POD_NAME
         valueFrom: {fieldRef: {fieldPath: metadata.name}}
+      - name: POD_IP
+        valueFrom: {fieldRef: {fieldPath: status.podIP}}
       {{- with $root.Values.operator.env }}
       {{- toYaml . | nindent 6 }}
       {{- end }}

@@ -9,6 +9,9 @@
 {{- range .Values.namespaces | default (list (dict "name" .Release.Namespace)) -}}
   {{- $given := deepCopy (.store | default dict) -}}
   {{- $home := eq .name $.Release.Namespace -}}
+  {{- if and $home (gt (len $.Values.namespaces) 1) -}}
+    {{- fail (printf "namespaces lists the release's own, %s, beside others: whoever runs rollouts there could take the operator's keys to every namespace's results. Install the release in a namespace of its own" .name) -}}
+  {{- end -}}
   {{- $own := dict "options" (deepCopy $store.options) -}}
   {{- if $store.bundled.enabled -}}
     {{- $bucket := printf "rollyard-%s" .name -}}
@@ -56,6 +59,7 @@
 {{- $_ := set $settings "image" (include "rollyard.image" .) -}}
 {{- $_ := set $settings "imagePullPolicy" .Values.image.pullPolicy -}}
 {{- $_ := set $settings "storeRetryFor" .Values.store.retryFor -}}
+{{- $_ := set $settings "networkPolicy" (pick .Values.networkPolicy "enabled" "allowUnenforced") -}}
 {{- $_ := set $settings "operatorNamespace" .Release.Namespace -}}
 {{- $_ := set $settings "operatorName" (printf "%s-operator" (include "rollyard.name" .)) -}}
 {{- $_ := set $settings "namespaces" (include "rollyard.tenants" . | fromJsonArray) -}}

@@ -61,6 +61,22 @@ spec:
         - namespaceSelector: {}
         - ipBlock: {cidr: 0.0.0.0/0, except: [169.254.0.0/16]}
         - ipBlock: {cidr: "::/0", except: ["fe80::/10"]}
+---
+# The operator checks that these policies are enforced: this pod must reach it, and a rollout's must not.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata: {{- include "rollyard.metadata" (list $ "probe-control" .name) | nindent 2 }}
+spec:
+  podSelector:
+    matchLabels: {rollyard.dev/role: probe-control}
+  policyTypes: [Egress]
+  egress:
+    - to:
+        - namespaceSelector:
+            matchLabels: {kubernetes.io/metadata.name: {{ $.Release.Namespace | quote }}}
+          podSelector:
+            matchLabels: {{- include "rollyard.selector" (list $ "operator") | nindent 14 }}
+      ports: [{port: 8080, protocol: TCP}]
 {{- end }}
 {{- if .Values.store.bundled.enabled }}
 ---

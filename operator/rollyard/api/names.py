@@ -8,7 +8,7 @@ API_VERSION = f"{GROUP}/{VERSION}"
 
 ROLLOUT_LABEL = f"{GROUP}/rollout"
 BENCHMARK_LABEL = f"{GROUP}/benchmark"
-ROLE_LABEL = f"{GROUP}/role"  # rollout | import; on every pod that the operator makes
+ROLE_LABEL = f"{GROUP}/role"  # rollout | import | probe-control; on every pod that the operator makes
 HELPER_LABEL = f"{GROUP}/helper"  # import | network-probe; which kind of helper a pod is
 NETWORK_LABEL = f"{GROUP}/network"  # public | none; what the NetworkPolicies select on
 
@@ -27,7 +27,15 @@ SANDBOX_CONTAINER = "sandbox"
 GRADER_CONTAINER = "grader"
 TOOLCHAIN_CONTAINER = "toolchain"
 HELPER_CONTAINER = "helper"
-CONTAINERS = (CAPTURE_CONTAINER, SANDBOX_CONTAINER, GRADER_CONTAINER, TOOLCHAIN_CONTAINER, HELPER_CONTAINER)
+NETWORK_GUARD_CONTAINER = "network-guard"
+CONTAINERS = (
+    CAPTURE_CONTAINER,
+    SANDBOX_CONTAINER,
+    GRADER_CONTAINER,
+    TOOLCHAIN_CONTAINER,
+    HELPER_CONTAINER,
+    NETWORK_GUARD_CONTAINER,
+)
 
 # In each served namespace; its key holds that namespace's `api.settings.Tenant` as JSON.
 TENANT_CONFIG_MAP = "rollyard-tenant"

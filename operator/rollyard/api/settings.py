@@ -49,6 +49,13 @@ class Defaults(ApiModel):
     pod: PodOptions = Field(default_factory=PodOptions)
 
 
+class NetworkSettings(ApiModel):
+    enabled: bool = True
+    """Whether the chart's NetworkPolicies are installed."""
+    allow_unenforced: bool = False
+    """Runs a task that asks for no network without checking that it has none. Its result says so."""
+
+
 class PinnedSettings(ApiModel):
     """The settings that can affect a score. A Benchmark keeps them as they were when it started."""
 
@@ -72,6 +79,7 @@ class Settings(PinnedSettings):
     node_lost_after: Duration = "5m"
     keep_finished: int = Field(200, ge=0)
     """How many finished Rollouts a Benchmark keeps before it prunes the oldest."""
+    network_policy: NetworkSettings = Field(default_factory=NetworkSettings)
     operator_namespace: Name
     operator_name: Name = "rollyard-operator"
     """The operator's Deployment and its Lease."""

@@ -11,6 +11,7 @@ from rollyard import __version__
 from rollyard.api.settings import Settings
 from rollyard.controller import uninstall
 from rollyard.controller.dispatch import Dispatcher
+from rollyard.controller.pods import network_check
 from rollyard.controller.runtime import health, watching
 from rollyard.controller.runtime.context import Context
 from rollyard.controller.runtime.leader import Lease
@@ -59,6 +60,7 @@ class Operator:
     async def _lead(self) -> None:
         context = self._context
         await watching.relist(context)
+        await network_check.delete_old_probes(context)
         dispatch = Dispatcher(context)
         workers = (context.queue.work(dispatch) for _ in range(WORKERS))
         await first_of(self._until_done(), watching.keep_relisting(context), *workers)
@@ -79,6 +81,8 @@ async def run(
 ) -> None:
     async with await Kube.connect() as kube:
         context = Context(kube, settings, store_options)
+        if pod_ip := os.environ.get("POD_IP"):
+            context.address = pod_ip, port
         operator = Operator(context, uninstalling=uninstalling)
         async with health.serve(context, host, port, lambda: operator.ready):
             await operator.run()

@@ -9,6 +9,7 @@ from rollyard.api.names import NETWORK_LABEL, ROLE_LABEL
 PUBLIC = {ROLE_LABEL: "rollout", NETWORK_LABEL: "public"}
 OFFLINE = {ROLE_LABEL: "rollout", NETWORK_LABEL: "none"}
 IMPORTER = {ROLE_LABEL: "import"}
+CONTROL = {ROLE_LABEL: "probe-control"}
 ALICE = {"kind": "User", "name": "alice"}
 ADMINS = {"kind": "Group", "name": "admins"}
 
@@ -116,7 +117,13 @@ def test_egress_is_allowed_to_exactly_these_pods(chart, target, port, allowed):
     assert [pod for pod in (PUBLIC, OFFLINE, IMPORTER) if reaches(chart, pod, target, port)] == allowed
 
 
-@pytest.mark.parametrize("labels", [PUBLIC, OFFLINE, IMPORTER])
+def test_the_network_checks_control_reaches_the_operator_and_no_rollout_does(chart):
+    operator = "home", chart.one("Deployment", "rollyard-operator")["spec"]["template"]["metadata"]["labels"]
+    assert [pod for pod in (CONTROL, PUBLIC, OFFLINE) if reaches(chart, pod, operator, 8080)] == [CONTROL]
+    assert not reaches(chart, CONTROL, "203.0.113.7", 443)
+
+
+@pytest.mark.parametrize("labels", [PUBLIC, OFFLINE, IMPORTER, CONTROL])
 def test_nothing_may_connect_to_our_pods(chart, labels):
     assert any("Ingress" in policy["policyTypes"] for policy in policies(chart, labels))
     assert not any(policy.get("ingress") for policy in policies(chart, labels))

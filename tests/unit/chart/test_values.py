@@ -42,14 +42,27 @@ def test_the_defaults_are_settings_that_the_operator_accepts(default):
         ({"store": OWN_STORE | {"url": "s3://mine"}, "namespaces": [{"name": "a"}]}, "a has no store"),
         ({"namespaces": [{"name": "a", "store": {"url": "gs://a"}}]}, "not in the bundled store"),
         (
-            {"namespaces": [{"name": "home"}, {"name": "a", "store": {"url": "s3://rollyard/a/"}}]},
+            {"namespaces": [{"name": "b"}, {"name": "a", "store": {"url": "s3://rollyard-b/a/"}}]},
             "could read each other's results",
         ),
+        ({"namespaces": [{"name": "a"}, {"name": "home"}]}, "the release's own, home, beside others"),
     ],
 )
 def test_bad_values_are_refused_by_name(render, values, complaint):
     with pytest.raises(DevError, match=f"(?s)failed:.*{complaint}"):
         render(values)
+
+
+def test_the_releases_own_namespace_may_be_listed_alone(render, default):
+    assert render({"namespaces": [{"name": "home"}]}).settings == default.settings
+
+
+def test_only_an_explicit_value_waives_the_network_check(render, default):
+    assert default.settings["networkPolicy"] == {"enabled": True, "allowUnenforced": False}
+    off = render({"networkPolicy": {"enabled": False}}).settings["networkPolicy"]
+    assert off == {"enabled": False, "allowUnenforced": False}
+    waived = Settings.model_validate(render({"networkPolicy": {"allowUnenforced": True}}).settings)
+    assert waived.network_policy.allow_unenforced
 
 
 @pytest.mark.parametrize("url", ["s3://bucket/evals", "gs://bucket", "az://container/evals"])

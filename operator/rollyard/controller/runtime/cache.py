@@ -13,7 +13,7 @@ from rollyard.kube.client import PODS, Kind, Object
 Owner = tuple[str, str]  # kind and name
 
 _TOMBSTONES = 20_000
-_POD_SPEC = ("activeDeadlineSeconds", "schedulingGates")
+_POD_SPEC = ("activeDeadlineSeconds", "schedulingGates", "nodeName")
 
 
 def owner_of(item: Object) -> Owner | None:

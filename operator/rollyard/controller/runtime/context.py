@@ -49,6 +49,7 @@ class Context:
         self.cache = Cache(self._changed)
         self.events = Events(kube, now)
         self.metrics = Metrics(self.tenants)
+        self.address: tuple[str, int] | None = None  # where pods can reach us; None outside the cluster
         self.uninstalling = False  # everything that has not ended is then treated as cancelled
 
     async def create(self, kind: Kind, namespace: str, body: Object) -> Object:
