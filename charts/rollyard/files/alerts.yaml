@@ -16,6 +16,13 @@ groups:
         annotations:
           summary: "Reconciles keep failing: {{ $labels.reason }}"
           description: The operator's log names the object and the error.
+      - alert: RollyardWatchesKeepFailing
+        expr: sum(increase(rollyard_watch_restarts_total{$JOB}[15m])) > 3
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The operator's watches keep ending or falling silent
+          description: It notices changes late, by listing. Check the API server and any proxy before it.
       - alert: RollyardQueueIsBehind
         expr: max(rollyard_queue_depth{$JOB}) > 500
         for: 15m
@@ -25,7 +32,7 @@ groups:
           description: Give the operator more CPU, or lower the Benchmarks' parallelism.
       - alert: RollyardRolloutsAreUnscored
         expr: |
-          sum by (namespace, cause) (increase(rollyard_rollouts_total{$JOB, cause=~"task|model|system"}[30m])) >= 5
+          sum by (namespace, cause) (increase(rollyard_rollouts_total{$JOB, cause=~"task|model|system|unknown"}[30m])) >= 5
           and
           sum by (namespace, cause) (increase(rollyard_rollouts_total{$JOB}[30m]))
             / on (namespace) group_left
@@ -33,7 +40,7 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "Over a tenth of the rollouts in {{ $labels.namespace }} fail because of the {{ $labels.cause }}"
+          summary: "Over a tenth of the rollouts in {{ $labels.namespace }} are unscored, with cause {{ $labels.cause }}"
           description: They have no reward. `kubectl get rly` shows each one's outcome.
       - alert: RollyardRolloutsAreNotStarting
         expr: |

@@ -14,6 +14,8 @@ log = logging.getLogger(__name__)
 
 
 class Dispatcher:
+    """The work queue's handler. It logs and counts a failure, and has the queue try again."""
+
     def __init__(self, context: Context) -> None:
         self._metrics = context.metrics
         self._reconcilers = {

@@ -17,16 +17,20 @@ from rollyard.controller.runtime.context import Context
 from rollyard.controller.runtime.leader import Lease
 from rollyard.kube.client import Kube
 from rollyard.util.concurrency import first_of
+from rollyard.util.errors import RollyardError
 
 log = logging.getLogger(__name__)
 
 WORKERS = 32
 
+_STUCK_SECONDS = 600
 _UNINSTALL_TIMEOUT = 75
 _HOME_GONE_TIMEOUT = 10  # well within the pod's grace period
 
 
 class Operator:
+    """One replica. If any of its parts ends, so does the process, and the kubelet starts it again."""
+
     def __init__(self, context: Context, *, uninstalling: bool) -> None:
         self._context = context
         context.uninstalling = uninstalling
@@ -63,9 +67,13 @@ class Operator:
         await network_check.delete_old_probes(context)
         dispatch = Dispatcher(context)
         workers = (context.queue.work(dispatch) for _ in range(WORKERS))
-        await first_of(self._until_done(), watching.keep_relisting(context), *workers)
+        await first_of(self._until_done(), self._fail_when_stuck(), *workers)
         if context.uninstalling:
             await uninstall.release_all(context)
+
+    async def _fail_when_stuck(self) -> None:
+        await self._context.queue.until_stuck(_STUCK_SECONDS)
+        raise RollyardError(f"no reconcile could begin for {_STUCK_SECONDS}s, so the operator starts afresh")
 
     async def _until_done(self) -> None:
         if self._context.uninstalling:
@@ -79,6 +87,7 @@ class Operator:
 async def run(
     settings: Settings, store_options: Mapping[str, str], *, host: str | None, port: int, uninstalling: bool
 ) -> None:
+    """Runs the operator until it is told to stop, or has finished an uninstall."""
     async with await Kube.connect() as kube:
         context = Context(kube, settings, store_options)
         if pod_ip := os.environ.get("POD_IP"):

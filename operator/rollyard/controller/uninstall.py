@@ -9,11 +9,13 @@ from rollyard.controller.rollout.leftovers import release
 from rollyard.controller.runtime import watching
 from rollyard.controller.runtime.context import Context, Key
 from rollyard.kube.client import BENCHMARKS, DEPLOYMENTS, NAMESPACES, PODS, ROLLOUTS, KubeError, Object
+from rollyard.util.concurrency import for_each
 
 log = logging.getLogger(__name__)
 
 
 async def stop_operator(context: Context) -> None:
+    """Scales the operator's Deployment to nothing, so that the uninstall hook can take the Lease."""
     settings = context.settings
     try:
         await context.kube.patch(
@@ -29,20 +31,20 @@ async def stop_operator(context: Context) -> None:
 
 
 async def home_is_going(context: Context) -> bool:
-    """Deleting the operator's namespace is an uninstall that runs no hook."""
+    """Whether the operator's namespace is being deleted, which is an uninstall that runs no hook."""
     with contextlib.suppress(KubeError):
         namespace = await context.kube.get(NAMESPACES, None, context.settings.operator_namespace)
         return not namespace or "deletionTimestamp" in namespace["metadata"]
     return False
 
 
-async def drain(context: Context, patience: float) -> None:
-    """Has the workers cancel what has not ended, for at most `patience` seconds."""
+async def drain(context: Context, timeout: float) -> None:
+    """Has the workers cancel what has not ended, for at most `timeout` seconds."""
     context.uninstalling = True
     for key in _unfinished(context):
         context.queue.add(key)
     with contextlib.suppress(TimeoutError):
-        async with asyncio.timeout(patience):
+        async with asyncio.timeout(timeout):
             while _unfinished(context):
                 await asyncio.sleep(0.5)
     if left := _unfinished(context):
@@ -52,10 +54,10 @@ async def drain(context: Context, patience: float) -> None:
 
 
 async def release_all(context: Context) -> None:
+    """Lets go of every pod that is left, whatever it was doing."""
     await watching.relist(context)
     pods = [pod for namespace in context.tenants for pod in context.cache.all(PODS, namespace)]
-    for start in range(0, len(pods), 50):
-        await asyncio.gather(*(release(context, pod) for pod in pods[start : start + 50]))
+    await for_each(lambda pod: release(context, pod), pods, at_once=50)
 
 
 def _unfinished(context: Context) -> list[Key]:
@@ -69,6 +71,6 @@ def _unfinished(context: Context) -> list[Key]:
 
 
 def _at_rest(status: Object) -> bool:
-    """A suspended Benchmark with nothing running is a template, which must survive a reinstall."""
+    """Ended, or suspended with nothing running: that is a template, which must survive a reinstall."""
     phase = status.get("phase")
     return phase in TERMINAL_PHASES or (phase == "Suspended" and not status.get("active"))

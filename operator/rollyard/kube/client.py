@@ -4,6 +4,7 @@ The `kubernetes` package finds the cluster and its credentials. Its typed calls 
 valid manifests (`cpu: 1`) and decode a pod ten times slower than plain JSON.
 """
 
+import asyncio
 import os
 import ssl
 import time
@@ -25,6 +26,8 @@ _PAGE = 500
 
 
 class Kind(NamedTuple):
+    """A kind of resource, as its URLs name it."""
+
     api_version: str
     plural: str
 
@@ -48,7 +51,7 @@ BENCHMARKS = Kind(API_VERSION, "benchmarks")
 
 
 class KubeError(RollyardError):
-    """`status` is the HTTP status, or 0 if the API server did not answer."""
+    """A call failed. `status` is the HTTP status, or 0 if the API server did not answer."""
 
     def __init__(self, status: int, message: str, reason: str = "", causes: tuple[str, ...] = ()) -> None:
         super().__init__(message)
@@ -56,11 +59,14 @@ class KubeError(RollyardError):
 
 
 class Kube:
+    """A session with one API server."""
+
     def __init__(self, configuration: Any, namespace: str, loader: Any = None) -> None:
         self.configuration = configuration
         self.namespace = namespace  # the context's default
         self._loader = loader
         self._loaded = time.monotonic()
+        self._loading = asyncio.Lock()
         self.session = aiohttp.ClientSession(
             base_url=configuration.host.rstrip("/") + "/",
             connector=aiohttp.TCPConnector(ssl=_tls(configuration), limit=0),
@@ -163,9 +169,10 @@ class Kube:
     async def _authorize(
         self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
     ) -> aiohttp.ClientResponse:
-        if self._loader and time.monotonic() - self._loaded > _REFRESH_SECONDS:
-            self._loaded = time.monotonic()
-            await self._loader.load_and_set(self.configuration)  # a credential plugin's token expires
+        async with self._loading:  # or the other calls would go out with the token that has expired
+            if self._loader and time.monotonic() - self._loaded > _REFRESH_SECONDS:
+                await self._loader.load_and_set(self.configuration)  # runs a credential plugin again
+                self._loaded = time.monotonic()
         if token := await self.configuration.get_api_key_with_prefix("BearerToken", alias="authorization"):
             request.headers["Authorization"] = token
         request.server_hostname = self.configuration.tls_server_name

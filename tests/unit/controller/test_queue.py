@@ -1,6 +1,10 @@
 import asyncio
 
+import pytest
+
 from rollyard.controller.runtime.queue import Again, WorkQueue
+
+pytestmark = pytest.mark.looptime
 
 
 async def run_until(queue, handle, done):
@@ -44,3 +48,16 @@ async def test_a_key_comes_back_after_a_failure_and_after_the_delay_it_asked_for
     queue.add("a")
     await run_until(queue, handle, done)
     assert turns == ["a"] * 3
+
+
+@pytest.mark.parametrize(("keys", "seconds", "stuck"), [(1, 9999, False), (200, 50, False), (2, 9999, True)])
+async def test_a_queue_is_stuck_only_while_keys_wait_and_none_is_taken(keys, seconds, stuck):
+    queue = WorkQueue()
+    for key in range(keys):
+        queue.add(key)
+    worker = asyncio.create_task(queue.work(lambda key: asyncio.sleep(seconds)))
+    watchdog = asyncio.create_task(queue.until_stuck(600))
+    await asyncio.sleep(5000)
+    assert watchdog.done() == stuck
+    worker.cancel()
+    watchdog.cancel()

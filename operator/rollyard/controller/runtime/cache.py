@@ -17,6 +17,7 @@ _POD_SPEC = ("activeDeadlineSeconds", "schedulingGates", "nodeName")
 
 
 def owner_of(item: Object) -> Owner | None:
+    """The Rollout or Benchmark that must hear of a change to this object."""
     metadata = item["metadata"]
     # The annotation outlives the reference, which `kubectl delete --cascade=orphan` removes.
     if name := metadata.get("annotations", {}).get(names.ROLLOUT_ANNOTATION):
@@ -48,6 +49,9 @@ class Cache:
         self._items: defaultdict[tuple[Kind, str], dict[str, Object]] = defaultdict(dict)
         self._owned: dict[tuple[Kind, str, Owner | None], dict[str, Object]] = {}
         self._deleted: OrderedDict[str, None] = OrderedDict()
+
+    def __len__(self) -> int:
+        return sum(map(len, self._items.values()))
 
     def get(self, kind: Kind, namespace: str, name: str) -> Object | None:
         return self._items[kind, namespace].get(name)

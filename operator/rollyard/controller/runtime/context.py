@@ -14,6 +14,8 @@ from rollyard.storage.store import Store
 
 
 class Key(NamedTuple):
+    """An object to reconcile."""
+
     kind: str
     namespace: str
     name: str
@@ -50,6 +52,7 @@ class Context:
         self.events = Events(kube, now)
         self.metrics = Metrics(self.tenants)
         self.address: tuple[str, int] | None = None  # where pods can reach us; None outside the cluster
+        self.unwatched: dict[tuple[Kind, str], float] = {}  # since when a change awaits its watch's word
         self.uninstalling = False  # everything that has not ended is then treated as cancelled
 
     async def create(self, kind: Kind, namespace: str, body: Object) -> Object:
@@ -71,6 +74,7 @@ class Context:
 
     def _changed(self, kind: Kind, item: Object) -> None:
         namespace = item["metadata"]["namespace"]
+        self.unwatched.setdefault((kind, namespace), self.now())
         if kind in _RECONCILED:
             self.queue.add(Key(_RECONCILED[kind], namespace, item["metadata"]["name"]))
         if (owner := owner_of(item)) and owner[0] in _RECONCILED.values():

@@ -14,6 +14,8 @@ _BACKLOG = 2000
 
 
 class Events:
+    """A bounded backlog of Events, which `send` posts in the background."""
+
     def __init__(self, kube: Kube, now: Callable[[], float]) -> None:
         self._kube, self._now = kube, now
         self._backlog: asyncio.Queue[Object] = asyncio.Queue(_BACKLOG)
@@ -22,7 +24,7 @@ class Events:
         log.info(message, extra={"subject": _subject(kind, item), "reason": reason})
 
     def post(self, kind: str, item: Object, reason: str, message: str, *, warning: bool = False) -> None:
-        """`kind` is the object's, such as "Rollout"."""
+        """Logs and queues an Event about `item`, whose `kind` is such as "Rollout"."""
         namespace, name, uid = (item["metadata"][key] for key in ("namespace", "name", "uid"))
         self.log(kind, item, reason, message)
         if self._backlog.full():

@@ -15,8 +15,10 @@ from rollyard.util.errors import RollyardError
 async def serve(
     context: Context, host: str | None, port: int, ready: Callable[[], bool]
 ) -> AsyncIterator[None]:
+    """Serves /healthz, /readyz and /metrics while the block runs."""
+
     async def healthz(_: web.Request) -> web.Response:
-        # A part that fails ends the process, so all that is left to prove is that the loop turns.
+        # A part that ends is restarted or ends the process, so this need only show that the loop turns.
         return web.Response(text="ok\n")
 
     async def readyz(_: web.Request) -> web.Response:

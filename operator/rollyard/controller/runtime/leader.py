@@ -12,6 +12,7 @@ from datetime import UTC, datetime
 from rollyard.controller.runtime.queue import loop_time
 from rollyard.kube.client import LEASES, Kube, KubeError, Object
 from rollyard.util.errors import RollyardError
+from rollyard.util.retry import retry
 
 log = logging.getLogger(__name__)
 
@@ -22,12 +23,15 @@ _RETRY_EVERY = 1
 
 
 class Lease:
+    """One replica's claim to lead."""
+
     def __init__(self, kube: Kube, namespace: str, name: str, identity: str) -> None:
         self._kube, self._namespace, self._name, self._identity = kube, namespace, name, identity
         self._lease: Object = {}
         self._changed_at = loop_time()
 
     async def acquire(self) -> None:
+        """Returns once this replica leads."""
         announced = False
         while True:
             try:
@@ -46,7 +50,7 @@ class Lease:
             await asyncio.sleep(_RETRY_EVERY)
 
     async def hold(self) -> None:
-        """Raises once the Lease may be someone else's, before they could begin to act."""
+        """Keeps renewing. Raises once the Lease may be someone else's, before they could begin to act."""
         while True:
             try:
                 async with asyncio.timeout(self._changed_at + _GIVE_UP_AFTER - loop_time()):
@@ -58,6 +62,7 @@ class Lease:
                 ) from None
 
     async def release(self) -> None:
+        """Hands the Lease back, if it is still ours."""
         with contextlib.suppress(KubeError):
             await self._read()
             if self._holder == self._identity:
@@ -69,14 +74,15 @@ class Lease:
         return holder
 
     async def _renew(self) -> None:
-        while True:
-            try:
-                if await self._take():
-                    return
-                raise RollyardError(f"{self._holder} took the Lease")
-            except KubeError as error:
-                log.warning("cannot renew the Lease: %s", error)
-                await asyncio.sleep(_RETRY_EVERY)
+        kept = await retry(
+            self._take,
+            when=lambda error: isinstance(error, KubeError),
+            seconds=DURATION,
+            longest_pause=_RETRY_EVERY,
+            announce=lambda error, _: log.warning("cannot renew the Lease: %s", error),
+        )
+        if not kept:
+            raise RollyardError(f"{self._holder} took the Lease")
 
     async def _take(self) -> bool:
         await self._read()

@@ -7,6 +7,7 @@ from pythonjsonlogger.json import JsonFormatter
 
 
 def configure_logging(level: str) -> None:
+    """Sends every log record to stdout as JSON."""
     handler = logging.StreamHandler(sys.stdout)
     fields = {"levelname": "level", "name": "logger"}
     handler.setFormatter(

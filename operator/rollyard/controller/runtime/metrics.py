@@ -14,6 +14,8 @@ _BUCKETS = (0.5, 1, 2, 5, 10, 30, 60, 120, 300, 600, 1200, 1800, 3600, 7200)
 
 
 class Metrics:
+    """The operator's series, in a registry of their own."""
+
     def __init__(self, namespaces: Iterable[str]) -> None:
         registry = self.registry = CollectorRegistry()
         ProcessCollector(registry=registry)
@@ -25,6 +27,7 @@ class Metrics:
         self._tokens = counter("tokens", "Tokens of the attempts that counted.", "namespace", "direction")
         self.retried = counter("attempts_retried", "Attempts that were retried.", "namespace", "outcome")
         self.errors = counter("reconcile_errors", "Reconciles that failed.", "kind", "reason")
+        self.watch_restarts = counter("watch_restarts", "Times that the watches ended or fell silent.")
         self._present = Gauge(
             "rollyard_rollouts_present", "Rollouts present.", ("namespace", "phase"), registry=registry
         )

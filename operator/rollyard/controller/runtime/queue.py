@@ -25,12 +25,15 @@ class Again(Exception):
 
 
 class WorkQueue(Generic[K]):
+    """Keys that wait for a worker, with a timer and a backoff for each."""
+
     def __init__(self) -> None:
         self._line: asyncio.Queue[K] = asyncio.Queue()
         self._wanted: set[K] = set()
         self._active: set[K] = set()
         self._timers: dict[K, asyncio.TimerHandle] = {}
         self._failures: dict[K, int] = {}
+        self._turns = 0  # that have begun
 
     def __len__(self) -> int:
         return len(self._wanted)
@@ -45,6 +48,7 @@ class WorkQueue(Generic[K]):
         """One worker. `handle` returns the seconds after which it wants its key again, if it does."""
         while True:
             key = await self._line.get()
+            self._turns += 1
             self._wanted.remove(key)
             self._active.add(key)
             if timer := self._timers.pop(key, None):
@@ -60,6 +64,14 @@ class WorkQueue(Generic[K]):
             elif delay is not None:
                 self._timers[key] = asyncio.get_running_loop().call_later(delay, self.add, key)
             await asyncio.sleep(0)  # a long line of keys that need no I/O must not starve the lease
+
+    async def until_stuck(self, seconds: float) -> None:
+        """Returns once keys have stood in line for `seconds` and no worker has taken one."""
+        while True:
+            turns, waiting = self._turns, not self._line.empty()
+            await asyncio.sleep(seconds)
+            if waiting and turns == self._turns:
+                return
 
     def _backoff(self, key: K) -> float:
         failures = self._failures.get(key, 0)

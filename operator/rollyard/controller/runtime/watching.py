@@ -1,111 +1,74 @@
-"""Keeps the cache fresh: kopf's watches, and a relist for what they miss.
+"""Keeps the cache fresh: watches that are restarted when they end or fall silent, and relists behind them.
 
-Only `on.event` is used. kopf's other handlers write to every object, and its index starts in quadratic time.
+A watch is silent if it reports nothing for a while after a write of ours, or a relist, has shown a change.
 """
 
 import asyncio
-import itertools
+import functools
 import logging
-import threading
-from collections.abc import Callable, Iterator
-from typing import Any
-
-import kopf
+from collections.abc import Callable, Coroutine, Mapping
+from typing import Any, NoReturn
 
 from rollyard.api import names
 from rollyard.controller.runtime.context import Context
-from rollyard.kube.client import AGENT_SPECS, BENCHMARKS, PODS, ROLLOUTS, Kind, Kube, KubeError
+from rollyard.controller.runtime.kopf_watch import Deliver, run_watches
+from rollyard.kube.client import AGENT_SPECS, BENCHMARKS, PODS, ROLLOUTS, Kind, KubeError, Object
+from rollyard.util.concurrency import first_of
 from rollyard.util.errors import RollyardError
+from rollyard.util.retry import retry
 
 log = logging.getLogger(__name__)
 
+Watches = Callable[[list[str], Mapping[Kind, str], Deliver], Coroutine[Any, Any, None]]
+
 _SELECTORS = {AGENT_SPECS: "", PODS: names.ROLE_LABEL, ROLLOUTS: "", BENCHMARKS: ""}
-_FIRST_RELIST = 20  # soon, for what was deleted between our list and the start of kopf's watch
-_RELIST_EVERY = 300
+_FIRST_RELIST_SECONDS = 20  # soon, for what was deleted between our list and the start of a watch
+_RELIST_SECONDS = 60, 300  # the longer, the more objects there are to list
+_RELIST_SECONDS_PER_OBJECT = 0.05
+_SILENCE_SECONDS = 60
+_RESTART_SECONDS = 2
 
 
-class _Patience:
-    """kopf stops when its backoffs run out, and one deleted namespace would use them up."""
+async def watch(context: Context, watches: Watches = run_watches) -> NoReturn:
+    """Feeds the cache for as long as it runs."""
 
-    def __iter__(self) -> Iterator[float]:
-        return itertools.chain((1, 1, 2, 3, 5), itertools.repeat(10))
+    def deliver(kind: Kind, event: Object) -> None:
+        (context.cache.remove if event["type"] == "DELETED" else context.cache.put)(kind, event["object"])
+        context.unwatched.pop((kind, event["object"]["metadata"]["namespace"]), None)
 
-
-class _NoDiffs(kopf.AnnotationsDiffBaseStorage):
-    """kopf copies each object twice for a diff that `on.event` never gets: a fifth of the operator's CPU."""
-
-    def build(self, **_: Any) -> kopf.BodyEssence:
-        return {}
-
-
-async def watch(context: Context) -> None:
-    """kopf gets a thread and a loop of its own, or it would take over the signals and every task."""
-    loop, stop = asyncio.get_running_loop(), threading.Event()
-
-    def deliver(kind: Kind, event: Any) -> None:
-        apply = context.cache.remove if event["type"] == "DELETED" else context.cache.put
-        loop.call_soon_threadsafe(apply, kind, event["object"])
-
-    try:
-        await asyncio.to_thread(lambda: asyncio.run(_run_kopf(list(context.tenants), deliver, stop)))
-    finally:
-        stop.set()
-    raise RollyardError("the watches stopped")
-
-
-async def _run_kopf(
-    namespaces: list[str], deliver: Callable[[Kind, Any], None], stop: threading.Event
-) -> None:
-    registry, settings = kopf.OperatorRegistry(), kopf.OperatorSettings()
-    settings.posting.enabled = False
-    settings.scanning.disabled = True  # it would need the right to watch every namespace and CRD
-    settings.persistence.diffbase_storage = _NoDiffs()
-    settings.queueing.idle_timeout = 1
-    settings.networking.error_backoffs = _Patience()
-    settings.watching.server_timeout = 600
-    settings.watching.client_timeout = 660
-
-    @kopf.on.login(registry=registry)
-    async def login(**_: Any) -> kopf.AiohttpSession:
-        kube = await Kube.connect()
-        return kopf.AiohttpSession(server=kube.configuration.host, aiohttp_session=kube.session)
-
-    def feed(kind: Kind) -> None:
-        @kopf.on.event(kind.api_version, kind.plural, id=kind.plural, registry=registry)
-        async def changed(event: Any, **_: Any) -> None:
-            deliver(kind, event)
-
-    for kind, labels in _SELECTORS.items():
-        feed(kind)
-        if labels:
-            settings.watching.label_selectors[kind.api_version, kind.plural] = labels
-    await kopf.operator(
-        registry=registry, settings=settings, standalone=True, namespaces=namespaces, stop_flag=stop
-    )
+    while True:
+        context.unwatched.clear()
+        try:
+            running = watches(list(context.tenants), _SELECTORS, deliver)
+            await first_of(running, _fail_on_silence(context), _keep_relisting(context))
+            log.warning("the watches ended, and will be restarted")
+        except Exception as error:  # noqa: BLE001 - kopf passes on whatever ended a watch
+            log.warning("the watches failed, and will be restarted: %s", error)
+        context.metrics.watch_restarts.inc()
+        await asyncio.sleep(_RESTART_SECONDS)
+        await _try_relist(context)  # so that the work goes on even if no watch ever lasts
 
 
 async def check_access(context: Context) -> None:
-    """Waits a little, since a chart's CRDs take effect a moment after its pods may start."""
+    """Fails unless the CRDs are installed. It retries briefly, since a chart's CRDs take effect late."""
     for kind in _SELECTORS:
-        for tries_left in reversed(range(10)):
-            try:
-                await context.kube.request(
-                    "GET", kind.path(next(iter(context.tenants))), params={"limit": "1"}
-                )
-                break
-            except KubeError as error:
-                if error.status == 403:
-                    break  # `relist` says so for each namespace
-                if error.status != 404:
-                    raise
-                if not tries_left:
-                    raise RollyardError(
-                        "the CRDs are not installed: run `rollyard crds | kubectl apply --server-side -f -`"
-                    ) from error
-                await asyncio.sleep(0.5)
+        path = kind.path(next(iter(context.tenants)))
+        ask = functools.partial(context.kube.request, "GET", path, params={"limit": "1"})
+        try:
+            await retry(
+                ask, when=lambda error: isinstance(error, KubeError) and error.status == 404, seconds=5
+            )
+        except KubeError as error:
+            if error.status == 404:
+                raise RollyardError(
+                    "the CRDs are not installed: run `rollyard crds | kubectl apply --server-side -f -`"
+                ) from error
+            if error.status != 403:  # `relist` says so for each namespace
+                raise
 
 
 async def relist(context: Context) -> None:
+    """Brings the cache up to date by plain lists, deletions included."""
     for namespace in context.tenants:
         try:
             for kind, labels in _SELECTORS.items():
@@ -123,11 +86,24 @@ async def relist(context: Context) -> None:
             log.warning("cannot serve namespace %s: %s", namespace, error)
 
 
-async def keep_relisting(context: Context) -> None:
-    await asyncio.sleep(_FIRST_RELIST)
+async def _try_relist(context: Context) -> None:
+    try:
+        await relist(context)
+    except KubeError as error:
+        log.warning("cannot relist: %s", error)
+
+
+async def _keep_relisting(context: Context) -> NoReturn:
+    await asyncio.sleep(_FIRST_RELIST_SECONDS)
     while True:
-        try:
-            await relist(context)
-        except KubeError as error:
-            log.warning("cannot relist: %s", error)
-        await asyncio.sleep(_RELIST_EVERY)
+        await _try_relist(context)
+        least, most = _RELIST_SECONDS
+        await asyncio.sleep(min(max(len(context.cache) * _RELIST_SECONDS_PER_OBJECT, least), most))
+
+
+async def _fail_on_silence(context: Context) -> NoReturn:
+    while True:
+        await asyncio.sleep(5)
+        for (kind, namespace), since in context.unwatched.items():
+            if context.now() - since > _SILENCE_SECONDS:
+                raise RollyardError(f"the watch of {kind.plural} in {namespace} has missed a change")

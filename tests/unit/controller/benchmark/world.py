@@ -71,6 +71,10 @@ class Api:
     async def get(self, kind, namespace, name):
         return self.objects.get((kind, name))
 
+    async def pages(self, kind, namespace, labels):
+        items = [item for (of, _), item in self.objects.items() if of == kind]
+        yield {"metadata": {"resourceVersion": str(next(self._versions))}, "items": items}
+
     async def create(self, kind, namespace, body):
         if (kind, body["metadata"]["name"]) in self.objects:
             raise KubeError(409, "it exists")
