@@ -14,7 +14,7 @@ from pathlib import Path
 from hack.dev import releases
 from tests.cluster.harness import Release, unique, until
 
-FOLDER = Path(__file__).parents[1] / "unit/controller/recorded"
+FOLDER = Path(__file__).parents[1] / "unit/controller/rollout/recorded"
 KEEP = "example.com/record"
 
 

@@ -8,6 +8,7 @@ import pytest
 
 from tests.cluster.harness import reward_if, shell_agent, unique
 
+COUNT = {"doubtful": "Count"}  # these agents have a model, and make no call that reaches it
 UNSOLVED = reward_if("false")
 # It is given each needle backwards, or it would find them in its own arguments.
 SEARCH = """
@@ -92,7 +93,7 @@ def runs(cluster, key):
         "pester": cluster.run(PESTER, UNSOLVED, name="pester"),
         "stdout": cluster.run("echo first; head -c 300M /dev/zero; echo last", UNSOLVED, name="stdout"),
         "proxy": cluster.run(
-            {"command": ["python3", "-c", FLOOD_PROXY], "model": model}, UNSOLVED, name="proxy"
+            {"command": ["python3", "-c", FLOOD_PROXY], "model": model}, UNSOLVED, grading=COUNT, name="proxy"
         ),
         "echoed": cluster.run(shell_agent(CALL, model=model), name="echoed"),
         "spilled": cluster.run(shell_agent(f"{spill}; exit 1", model=model), spill, name="spilled"),
@@ -115,7 +116,7 @@ def test_the_runner_is_out_of_reach(runs):
 
 @pytest.mark.parametrize("name", SABOTAGE)
 def test_breaking_the_grading_earns_neither_a_reward_nor_a_retry(runs, name):
-    status = runs[name].wait("SandboxLost")
+    status = runs[name].wait("TestsAborted" if name == "killer" else "SandboxLost")
     assert (status["cause"], status["attempt"], status.get("reward")) == ("agent", 1, None)
 
 

@@ -16,6 +16,12 @@ LATE_CALL = "(until [ -f /tmp/grading ]; do sleep 0.5; done; call > /tmp/late; t
 AWAIT_LATE_CALL = "touch /tmp/grading; until [ -f /tmp/called ]; do sleep 0.5; done; cat /tmp/late\n"
 HOG = "tail /dev/zero"
 SMALL = {"resources": {"limits": {"memory": "64Mi"}}}
+TINY = {"resources": {"limits": {"memory": "48Mi"}}}
+FILLS_DISK = {
+    "environment/Dockerfile": 'FROM debian\nENTRYPOINT ["sh", "-c", "head -c 40M /dev/zero >/a; >/up"]\n',
+    "task.toml": '[environment.healthcheck]\ncommand = "test -f /up"\ninterval_sec = 0.5\nretries = 99\n',
+}
+RUNS_ANSWER = reward_if("sh /app/answer")
 ON_SIGTERM = {
     "complains": ("echo my own error; exit 1", 1),
     "leaves": ("exit 0", 0),
@@ -39,6 +45,12 @@ def runs(cluster):
         "disk": cluster.run("head -c 40M /dev/zero > /app/big; sleep 999", sandbox=disk, name="disk"),
         "hangs": cluster.run(hang, AWAIT_LATE_CALL + DONE, timeouts={"agent": "20s"}, name="hangs"),
         "memory": cluster.run(f"touch /app/done; exec {HOG}", DONE, sandbox=SMALL, name="memory"),
+        # Shared memory belongs to no process, so the kernel's choice is the largest one: the runner.
+        "whole": cluster.run("exec head -c 60M /dev/zero > /dev/shm/fill", sandbox=TINY, name="whole"),
+        "full-disk": cluster.run("sleep 999", files=FILLS_DISK, sandbox=disk, name="full-disk"),
+        "hung-tests": cluster.run(
+            "echo 'sleep 999' > /app/answer", RUNS_ANSWER, timeouts={"grading": "8s"}, name="hung"
+        ),
         "tool": cluster.run(f"{HOG}; touch /app/done", DONE, sandbox=SMALL, name="tool"),
         "slow-grader": cluster.run(
             "true", f"{DONE}sleep 999", timeouts={"grading": "2s"}, name="slow-grader"
@@ -90,6 +102,22 @@ def test_an_exit_code_that_looks_like_a_kill_is_the_agents_own(runs, code):
 
 def test_an_agent_that_exhausts_memory_is_not_retried(runs):
     assert runs["memory"].wait("OutOfMemory")["attempt"] == 1
+
+
+def test_a_sandbox_that_is_killed_whole_at_its_own_limit_is_the_agents_zero(runs):
+    status = runs["whole"].wait("OutOfMemory")
+    assert (status["score"], status.get("doubt")) == (0, None)
+
+
+def test_tests_that_the_agents_code_hangs_are_its_zero_and_the_control_is_gone(cluster, runs):
+    status = runs["hung-tests"].wait("TestsAborted")
+    assert (status["score"], status["cause"], status.get("reward")) == (0, "agent", None)
+    assert "a control with nop" in status["message"]
+    assert cluster.store.list(f"{status['artifacts']}/control")
+
+
+def test_a_disk_that_the_task_filled_is_not_the_agents_zero(runs):
+    assert "score" not in runs["full-disk"].wait("SetupFailed")
 
 
 def test_an_agent_carries_on_when_a_tool_is_killed_for_memory(runs):

@@ -15,7 +15,7 @@ from rollyard.formats import codec
 from rollyard.formats.capture import CaptureSummary, Usage
 from rollyard.formats.plan import Plan
 from rollyard.formats.pod import PLAN_VARIABLE
-from rollyard.formats.report import AgentRun, Grading, Report, Termination
+from rollyard.formats.report import AgentRun, Grading, PhaseResult, Report, Termination
 from rollyard.kube.client import PODS, Kind
 from rollyard.storage.layout import Artifacts
 from rollyard.util.timestamps import timestamp
@@ -26,9 +26,11 @@ MARK = "perf.rollyard.dev/simulated"
 _WORKERS = 16
 _CAPACITY = {"cpu": "100000", "memory": "1000Ti", "ephemeral-storage": "1000Ti", "pods": "100000"}
 _REPORT = Report(
-    agent=AgentRun(exit_code=0),
+    phases=[
+        PhaseResult(kind="agent", container="sandbox", agent=AgentRun(exit_code=0)),
+        PhaseResult(kind="grade", container="sandbox", grading=Grading(reward=1, rewards={"reward": 1})),
+    ],
     capture=CaptureSummary(usage=Usage()),
-    grading=Grading(reward=1, rewards={"reward": 1}, exit_code=0),
     warnings=["simulated: no container ran"],
 )
 

@@ -7,6 +7,7 @@ VERSION = "v1alpha1"
 API_VERSION = f"{GROUP}/{VERSION}"
 
 ROLLOUT_LABEL = f"{GROUP}/rollout"
+ATTEMPT_LABEL = f"{GROUP}/attempt"
 BENCHMARK_LABEL = f"{GROUP}/benchmark"
 ROLE_LABEL = f"{GROUP}/role"  # rollout | import | probe-control; on every pod that the operator makes
 HELPER_LABEL = f"{GROUP}/helper"  # import | network-probe; which kind of helper a pod is
@@ -19,6 +20,9 @@ PINNED_ANNOTATION = f"{GROUP}/pinned"  # and its Benchmark's `api.settings.Pinne
 # On a pod: its Rollout's whole name, and enough to write a result after that Rollout is gone.
 ROLLOUT_ANNOTATION = f"{GROUP}/rollout"
 RECORD_ANNOTATION = f"{GROUP}/record"
+DISK_LIMIT_ANNOTATION = f"{GROUP}/disk-limit"  # the sandbox's, in bytes
+# On a control: the folder for its result.
+CONTROL_ANNOTATION = f"{GROUP}/control"
 
 POD_FINALIZER = f"{GROUP}/outcome"
 

@@ -246,6 +246,8 @@ class RolloutStatus(StatusModel):
     """The AgentSpec's spec as it was at the start. Every attempt uses it."""
     task_digest: str | None = None
     """The version of the task that every attempt uses."""
+    folder_volumes: dict[str, list[str]] | None = None
+    """By container, the task's folders that are volumes, since its image's user cannot make them."""
     attempt: int | None = None
     """The current attempt, and in the end the one that counted."""
     attempts: list[AttemptStatus] | None = None

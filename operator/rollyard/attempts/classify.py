@@ -1,66 +1,47 @@
-"""Why an attempt ended: one pure function over the pod's status and the sidecar's report.
+"""Why an attempt ended: one pure function over the pod's status, the sidecar's report and any control.
 
-Precedence, highest first: a graded report; cancellation; what the cluster did to the pod; a model or
-capture failure; what the sidecar enforced; the context limit; the agent's exit code. So an error that a
-kill left behind never hides the kill.
+Precedence, highest first: a graded report; cancellation; what the cluster did to the pod; a container that
+broke; a model or capture failure; the tests; what the sidecar enforced; the context limit; the agent's exit
+code. So an error that a kill left behind never hides the kill.
+
+An ending is the agent's only with evidence. Where there is none either way, the verdict has a doubt.
 """
 
-from typing import NamedTuple
-
+from rollyard.attempts.controls import Control, by_control, judge_tests
+from rollyard.attempts.disruption import by_cluster, never_started, unreported
 from rollyard.attempts.pod_facts import PodFacts
-from rollyard.attempts.starting import obstacle
-from rollyard.formats import codec
-from rollyard.formats.outcomes import RULES, Failure, Outcome, Retry
-from rollyard.formats.report import Report, Termination
+from rollyard.attempts.verdict import Verdict
+from rollyard.formats.outcomes import RULES, Cause, DoubtReason, Outcome
+from rollyard.formats.plan import GRADER, PhaseKind
+from rollyard.formats.report import PhaseError, PhaseResult, Report
 from rollyard.util.durations import format_duration
 
 _KILLED = 137
+_NEAR_MEMORY_LIMIT = 75  # percent, at the last sample before a kill
 
 
-class Verdict(NamedTuple):
-    outcome: Outcome
-    message: str
-    reward: float | None = None
-    recoverable: bool = False
-
-    @property
-    def retried(self) -> bool:
-        rule = RULES[self.outcome].retry
-        return rule == Retry.YES or (rule == Retry.IF_RECOVERABLE and self.recoverable)
-
-    @property
-    def phase(self) -> str:
-        if self.outcome == Outcome.CANCELLED:
-            return "Cancelled"
-        return "Failed" if self.reward is None else "Succeeded"
-
-    def failure(self) -> Failure:
-        return Failure(outcome=self.outcome, message=self.message, recoverable=self.recoverable)
-
-
-def of(failure: Failure) -> Verdict:
-    return Verdict(failure.outcome, failure.message, recoverable=failure.recoverable)
-
-
-def classify(pod: PodFacts | None, report: Report | None, cancelled: str | None = None) -> Verdict:
+def classify(
+    pod: PodFacts | None,
+    report: Report | None,
+    cancelled: str | None = None,
+    *,
+    control: Control | None = None,
+    count_doubt: bool = False,
+) -> Verdict:
     """`pod` is None if it is gone, `report` if nothing was committed. `cancelled` says why, if it was."""
-    if report and (verdict := graded(report)):
-        return verdict
-    if cancelled:
-        return Verdict(Outcome.CANCELLED, cancelled)
-    if report and report.author == "operator" and report.failure:
-        return of(report.failure)
-    if pod and (verdict := _by_cluster(pod, report) or _never_started(pod, report)):
-        return verdict
-    return _ungraded(pod, report) if report else _unreported(pod)
+    verdict = _verdict(pod, report, cancelled, control, count_doubt)
+    if report and not verdict.doubt and RULES[verdict.outcome].cause == Cause.AGENT:
+        verdict = _with_doubt_of_calls(verdict, report)
+    return verdict.under(count_doubt=count_doubt)
 
 
-def graded(report: Report) -> Verdict | None:
-    """The verdict, if the report alone settles it."""
-    ending, grading = agent_ending(report), report.grading
-    if not ending or not grading or report.failure or grading.failure or grading.reward is None:
-        return None
-    return None if report.capture and report.capture.failure else ending._replace(reward=grading.reward)
+def is_graded(report: Report) -> bool:
+    """Whether the report alone settles the verdict, whatever the pod's status goes on to say."""
+    grading = report.grading
+    disturbed = report.failure or (report.capture and report.capture.failure) or _node_oom_kills(report)
+    return bool(
+        grading and grading.proven and grading.reward is not None and agent_ending(report) and not disturbed
+    )
 
 
 def agent_ending(report: Report) -> Verdict | None:
@@ -69,8 +50,9 @@ def agent_ending(report: Report) -> Verdict | None:
     if not agent:
         return None
     if agent.timed_out:
-        limit = format_duration(agent.time_limit or report.timings.get("agent", 0))
-        return Verdict(Outcome.AGENT_TIMEOUT, f"the agent was stopped after {limit}")
+        return Verdict(
+            Outcome.AGENT_TIMEOUT, f"the agent was stopped after {format_duration(agent.time_limit)}"
+        )
     if capture and capture.budget_exceeded:
         return Verdict(Outcome.BUDGET_EXCEEDED, capture.budget_exceeded)
     if agent.oom_killed:
@@ -79,76 +61,110 @@ def agent_ending(report: Report) -> Verdict | None:
         return Verdict(Outcome.CONTEXT_LIMITED, "the agent's last call stopped on length or did not fit")
     if agent.exit_code is None:
         return None
-    # OpenCode exits 1 after an overflow even when it compacted and went on to finish.
-    if agent.exit_code == 0 or (agent.exit_code == 1 and capture and capture.recovered_from_overflow):
+    if agent.exit_code == 0:
         return Verdict(Outcome.COMPLETED, "the agent finished")
     return Verdict(Outcome.AGENT_FAILED, f"the agent exited with code {agent.exit_code}")
 
 
-def _by_cluster(pod: PodFacts, report: Report | None) -> Verdict | None:
-    # A sidecar that reported and exited untouched had the last word. Tidying its pod away changes nothing.
-    undisturbed = report and not (report.failure and report.failure.outcome == Outcome.DISRUPTED)
-    over_at = pod.capture.finished_at if undisturbed else None
-
-    def in_time(moment: float | None) -> bool:
-        return over_at is None or moment is None or moment <= over_at
-
-    if pod.reason == "DeadlineExceeded" and in_time(pod.deadline_at):
-        return Verdict(Outcome.DEADLINE_EXCEEDED, "the pod's backstop deadline passed")
-    if pod.phase == "Failed" and pod.reason and not pod.disruption:
-        # Told apart by the kubelet's words: an evicted pod's containers can lose all trace of having run.
-        if pod.message.startswith("Pod was rejected"):
-            message = f"the node refused the pod ({pod.reason}): {pod.message}"
-            return Verdict(Outcome.START_FAILED, message, recoverable=True)
-        if pod.reason == "Evicted":
-            return _own_disk_limit(pod, report)
-    if pod.disruption and in_time(pod.disruption.since):
-        detail = pod.disruption.message or pod.message
-        return Verdict(Outcome.DISRUPTED, f"the cluster stopped the pod ({pod.disruption.reason}): {detail}")
-    if pod.deleted_at is not None and in_time(pod.deleted_at):
-        return Verdict(Outcome.DISRUPTED, "the pod was deleted")
-    return None
-
-
-def _own_disk_limit(pod: PodFacts, report: Report | None) -> Verdict:
-    """The kubelet adds no DisruptionTarget when it evicts a pod for that pod's own limit."""
-    detail = pod.message.strip()
-    if report and not report.agent:
-        return Verdict(Outcome.SETUP_FAILED, f"the task filled its disk before the agent started: {detail}")
-    # In a separate grader too, since the agent chooses the size of the files that are carried there.
-    return Verdict(Outcome.DISK_LIMIT, f"the sandbox reached its disk limit: {detail}")
-
-
-def _never_started(pod: PodFacts, report: Report | None) -> Verdict | None:
-    if pod.started or (report and report.agent):
-        return None
-    blocked = obstacle(pod)
-    return None if blocked.reason == "Starting" else of(blocked.failure())
-
-
-def _unreported(pod: PodFacts | None) -> Verdict:
-    if not pod:
-        return Verdict(Outcome.DISRUPTED, "the pod disappeared")
-    try:
-        last_words = codec.decode(pod.capture.message, Termination, "the termination message")
-    except codec.FormatError:
-        how = f"{pod.capture.reason or pod.reason or 'no reason given'}, exit code {pod.capture.exit_code}"
-        return Verdict(Outcome.DISRUPTED, f"the sidecar died ({how})")
-    if last_words.failure and last_words.failure.outcome in (Outcome.STORAGE_FAILED, Outcome.DISRUPTED):
-        return of(last_words.failure)
-    return Verdict(Outcome.STORAGE_FAILED, "the sidecar ended, and its report is not in the store")
-
-
-def _ungraded(pod: PodFacts | None, report: Report) -> Verdict:
-    if failure := report.failure:
-        # Nothing in a container can kill its first process. The kernel's kill can race to reason Error.
-        if failure.outcome == Outcome.SANDBOX_LOST and pod and pod.sandbox.exit_code == _KILLED:
-            return Verdict(Outcome.OUT_OF_MEMORY, "the whole sandbox was killed at its memory limit")
-        return of(failure)
+def _verdict(
+    pod: PodFacts | None, report: Report | None, cancelled: str | None, control: Control | None, count: bool
+) -> Verdict:
+    if report and is_graded(report):
+        return _by_tests(report, control, count)
+    if cancelled:
+        return Verdict(Outcome.CANCELLED, cancelled)
+    if report and report.author == "operator" and report.failure:
+        return Verdict.from_failure(report.failure)
+    if pod and (verdict := by_cluster(pod, report) or never_started(pod, report)):
+        return verdict
+    if not report:
+        return unreported(pod)
+    if report.failure:
+        return Verdict.from_failure(report.failure)
+    if kills := _node_oom_kills(report):
+        message = f"the node ran out of memory and killed {kills} process(es) of a container within its limit"
+        return Verdict(Outcome.DISRUPTED, message)
+    # What breaks once the tests have ended costs only the experiment that it was part of.
+    if not report.grading and report.phases and (error := report.phases[-1].error):
+        return _by_broken_phase(pod, report, report.phases[-1], error, control)
     if report.capture and report.capture.failure:
-        return of(report.capture.failure)
-    if report.grading and report.grading.failure:
-        # A sandbox too starved to grade is still the agent's doing.
-        ending = agent_ending(report)
-        return ending if ending and ending.outcome == Outcome.OUT_OF_MEMORY else of(report.grading.failure)
-    return Verdict(Outcome.DISRUPTED, "the sidecar's report holds neither a reward nor a failure")
+        return Verdict.from_failure(report.capture.failure)
+    return _by_tests(report, control, count)
+
+
+def _node_oom_kills(report: Report) -> int:
+    return sum(phase.node_oom_kills for phase in report.phases)
+
+
+def _by_tests(report: Report, control: Control | None, count_doubt: bool) -> Verdict:
+    ending, grading = agent_ending(report), report.grading
+    if not (ending and grading):
+        return Verdict(Outcome.DISRUPTED, "the sidecar's report holds neither a reward nor a failure")
+    if tampering := report.tampering:
+        return Verdict(Outcome.TAMPERED, tampering.message)
+    if grading.failure and ending.outcome == Outcome.OUT_OF_MEMORY:
+        return ending  # a sandbox too starved to grade is still the agent's doing
+    verdict = (
+        ending._replace(reward=grading.reward) if grading.proven else judge_tests(report, ending, control)
+    )
+    if verdict.outcome != ending.outcome or grading.failure or grading.reward is not None:
+        return verdict
+    keys = ", ".join(grading.rewards)[:200]
+    message = f"reward.json has several keys ({keys}) and none is `reward`: name one in grading.rewardKey"
+    unnamed = Verdict(Outcome.NO_REWARD_KEY, message)
+    if not count_doubt or (control and control.outcome == Outcome.NO_REWARD_KEY):
+        return unnamed
+    # A policy could write such a file itself, to be rid of its 0.
+    return by_control(report, control, unnamed, Verdict(Outcome.TESTS_ABORTED, message))
+
+
+def _by_broken_phase(
+    pod: PodFacts | None, report: Report, phase: PhaseResult, error: PhaseError, control: Control | None
+) -> Verdict:
+    if not report.agent:
+        return Verdict(Outcome.SETUP_FAILED, error.message)
+    lost = Verdict(Outcome.SANDBOX_LOST, error.message)
+    if error.kind == "brokenByAgent":
+        return lost
+    exited, exit_code = error.kind == "exited", pod and pod.container(phase.container).exit_code
+    killed = exited and exit_code in (_KILLED, None)  # which nothing in a container can do to its runner
+    if killed and error.memory_percent >= _NEAR_MEMORY_LIMIT:
+        verdict = Verdict(
+            Outcome.OUT_OF_MEMORY, f"the whole {phase.container} was killed at its memory limit"
+        )
+    elif killed:
+        verdict = lost._replace(message=f"the whole {phase.container} was killed").doubted(
+            DoubtReason.UNPROVEN_MEMORY_KILL,
+            f"it was last seen at {error.memory_percent}% of its memory limit, so its node may have run out: "
+            "look for SystemOOM in the node's events, and have every pod request the memory it uses",
+        )
+    elif report.agent.exit_code is None:
+        verdict = lost
+    else:
+        verdict = lost.doubted(
+            DoubtReason.FAILED_AFTER_AGENT,
+            f"the {phase.kind} phase failed after the agent had ended, and nothing shows that the agent "
+            "caused it: read the trajectory's last tool calls, and check the node's health",
+        )
+    # The tests, or the grader's own services, may break their container for any agent.
+    if (phase.kind == PhaseKind.GRADE and exited) or (phase.kind, phase.container) == (
+        PhaseKind.HEALTH,
+        GRADER,
+    ):
+        broken = Verdict(Outcome.GRADER_FAILED, f"the tests could not finish: {verdict.message}")
+        return by_control(report, control, broken, verdict)
+    return verdict
+
+
+def _with_doubt_of_calls(verdict: Verdict, report: Report) -> Verdict:
+    """It looks at the calls alone, so that doubt never depends on the reward."""
+    capture = report.capture
+    if capture and capture.doubt:
+        return verdict._replace(doubt=capture.doubt)
+    if capture and not capture.usage.calls and report.agent and report.agent.has_model:
+        return verdict.doubted(
+            DoubtReason.NEVER_CALLED_MODEL,
+            "the agent has a model and never called it, so this says nothing about the model: read "
+            "agent.log, and check that the agent starts and uses $OPENAI_BASE_URL or $ANTHROPIC_BASE_URL",
+        )
+    return verdict

@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from rollyard.api import names
+from rollyard.formats import codec
+from rollyard.formats.report import Termination
 from rollyard.kube.client import Object
 from rollyard.util.timestamps import seconds
 
@@ -11,7 +13,9 @@ State = Literal["waiting", "running", "terminated"]
 
 
 @dataclass(frozen=True)
-class Container:
+class ContainerFacts:
+    """One container's status."""
+
     state: State = "waiting"
     reason: str = ""
     message: str = ""
@@ -32,7 +36,9 @@ class Container:
 
 
 @dataclass(frozen=True)
-class Condition:
+class PodCondition:
+    """One of a pod's conditions."""
+
     reason: str = ""
     message: str = ""
     since: float | None = None
@@ -40,28 +46,40 @@ class Condition:
 
 @dataclass(frozen=True)
 class PodFacts:
+    """A pod's status, and the little of its spec and metadata that decisions need."""
+
     phase: str = "Pending"
     reason: str = ""
     message: str = ""
-    containers: dict[str, Container] = field(default_factory=dict)  # ours, the init container too
+    containers: dict[str, ContainerFacts] = field(default_factory=dict)  # ours, the init container too
+    node: str = ""
     gates: tuple[str, ...] = ()
-    unschedulable: Condition | None = None
-    disruption: Condition | None = None
+    unschedulable: PodCondition | None = None
+    disruption: PodCondition | None = None
     node_silent_since: float | None = None
     deleted_at: float | None = None  # when the deletion was asked for
     grace_ends_at: float | None = None
     deadline_at: float | None = None
+    disk_limit: int = 0  # the sandbox's, in bytes; 0 if it has none
 
-    def container(self, name: str) -> Container:
-        return self.containers.get(name, Container())
+    def container(self, name: str) -> ContainerFacts:
+        return self.containers.get(name, ContainerFacts())
 
     @property
-    def capture(self) -> Container:
+    def capture(self) -> ContainerFacts:
         return self.container(names.CAPTURE_CONTAINER)
 
     @property
-    def sandbox(self) -> Container:
+    def sandbox(self) -> ContainerFacts:
         return self.container(names.SANDBOX_CONTAINER)
+
+    @property
+    def last_words(self) -> Termination | None:
+        """The sidecar's termination message. Any other container's could be the agent's work."""
+        try:
+            return codec.decode(self.capture.message, Termination, "the termination message")
+        except codec.FormatError:
+            return None
 
     @property
     def ended(self) -> bool:
@@ -73,13 +91,14 @@ class PodFacts:
 
 
 def read_pod(pod: Object) -> PodFacts:
+    """Reads a pod as the cache or the API server has it."""
     metadata, spec, status = pod["metadata"], pod["spec"], pod["status"]
     conditions = {(each["type"], each["status"]): each for each in status.get("conditions") or ()}
 
-    def condition(kind: str, state: str) -> Condition | None:
+    def condition(kind: str, state: str) -> PodCondition | None:
         if not (found := conditions.get((kind, state))):
             return None
-        return Condition(
+        return PodCondition(
             found.get("reason", ""), found.get("message", ""), seconds(found.get("lastTransitionTime"))
         )
 
@@ -93,12 +112,14 @@ def read_pod(pod: Object) -> PodFacts:
     grace_ends_at = seconds(metadata.get("deletionTimestamp"))
     started_at, deadline = seconds(status.get("startTime")), spec.get("activeDeadlineSeconds")
     statuses = [*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ())]
+    disk_limit = metadata.get("annotations", {}).get(names.DISK_LIMIT_ANNOTATION, "")
     return PodFacts(
         phase=status.get("phase", "Pending"),
         reason=status.get("reason", ""),
         message=status.get("message", ""),
         # One that a webhook injected can wait or restart while ours work, and that ends no attempt.
         containers={each["name"]: _container(each) for each in statuses if each["name"] in names.CONTAINERS},
+        node=spec.get("nodeName", ""),
         gates=tuple(gate["name"] for gate in spec.get("schedulingGates", ())),
         unschedulable=condition("PodScheduled", "False"),
         disruption=condition("DisruptionTarget", "True"),
@@ -106,14 +127,15 @@ def read_pod(pod: Object) -> PodFacts:
         deleted_at=grace_ends_at and grace_ends_at - metadata.get("deletionGracePeriodSeconds", 0),
         grace_ends_at=grace_ends_at,
         deadline_at=started_at + deadline if started_at and deadline else None,
+        disk_limit=int(disk_limit) if disk_limit.isdecimal() else 0,
     )
 
 
-def _container(status: Object) -> Container:
+def _container(status: Object) -> ContainerFacts:
     states = status.get("state", {})
     state: State = "terminated" if "terminated" in states else "running" if "running" in states else "waiting"
     detail = states.get(state, {})
-    return Container(
+    return ContainerFacts(
         state=state,
         reason=detail.get("reason", ""),
         message=detail.get("message", ""),

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from rollyard.api import names
-from rollyard.attempts.pod_facts import Container, PodFacts
+from rollyard.attempts.pod_facts import ContainerFacts, PodFacts
 from rollyard.formats.outcomes import Failure, Outcome
 from rollyard.formats.pod import RUNNER_DIR, TOOLCHAIN_SOURCE
 from rollyard.kube.client import KubeError
@@ -71,7 +71,7 @@ def refusal(error: KubeError) -> Obstacle:
     return Obstacle("PodRefused", message, recoverable=error.status != 403)
 
 
-def _of_container(name: str, container: Container) -> Obstacle | None:
+def _of_container(name: str, container: ContainerFacts) -> Obstacle | None:
     reason, detail = container.reason, container.message.strip() or container.reason
     if reason in ("ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName"):
         message = f"cannot pull the {name} image {container.image}: {detail}"

@@ -5,7 +5,7 @@ import contextlib
 import logging
 
 from rollyard.api.rollout import TERMINAL_PHASES
-from rollyard.controller.rollout.leftovers import release
+from rollyard.controller.rollout.finalize import release
 from rollyard.controller.runtime import watching
 from rollyard.controller.runtime.context import Context, Key
 from rollyard.kube.client import BENCHMARKS, DEPLOYMENTS, NAMESPACES, PODS, ROLLOUTS, KubeError, Object

@@ -32,7 +32,7 @@ class Launch(Message, kw_only=True):
     files: dict[str, str] = {}  # absolute path under AGENT_DIR to text, writable by the agent
     envelope: Envelope | None = None  # written too, and on stdin in place of the plain instruction
     toolchain: bool = False  # TOOLCHAIN_DIR is mounted; its VERSION file is the agent's version
-    solution: bool = False  # stage /solution and add the task's solution env
+    solution: bool = False  # stage /solution, and run its solve.sh with the task's solution env
     check: list[str] = []  # runs first, as the agent would; if it fails, the image cannot host this agent
 
 

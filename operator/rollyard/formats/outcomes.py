@@ -50,16 +50,9 @@ class DoubtReason(StrEnum):
     NEVER_CALLED_MODEL = "NeverCalledModel"
     FAILED_AFTER_AGENT = "FailedAfterAgent"
     UNPROVEN_MEMORY_KILL = "UnprovenMemoryKill"
+    UNPROVEN_EVICTION = "UnprovenEviction"
     FLAKY_TESTS = "FlakyTests"
     CONTROL_INCONCLUSIVE = "ControlInconclusive"
-
-
-class Failure(Message, kw_only=True):
-    """An ending whose owner is known."""
-
-    outcome: Outcome
-    message: str
-    recoverable: bool = False  # only read for an outcome that is retried "if it can recover"
 
 
 class Doubt(Message, kw_only=True):
@@ -68,6 +61,15 @@ class Doubt(Message, kw_only=True):
     reason: str  # an open set: see DoubtReason for today's
     message: str  # what was seen, and what a user can do about it
     reward: float | None = None  # what the grader said, if it ran
+
+
+class Failure(Message, kw_only=True):
+    """An ending without a reward."""
+
+    outcome: Outcome
+    message: str
+    recoverable: bool = False  # only read for an outcome that is retried "if it can recover"
+    doubt: Doubt | None = None
 
 
 def score(reward: float | None, cause: str) -> float | None:

@@ -1,24 +1,76 @@
-"""The finished plan that the operator hands a sidecar."""
+"""What the operator hands a sidecar: the pod's containers, and the phases to run in them, in order."""
 
+from enum import StrEnum
 from typing import Literal
 
 from rollyard.formats.agent import AgentPlan
 from rollyard.formats.codec import Message
-from rollyard.formats.task import TaskManifest
+from rollyard.formats.task import Environment, TaskManifest
+
+SANDBOX, GRADER = "sandbox", "grader"
+
+ControlAgent = Literal["oracle", "nop"]
 
 
-class Timeouts(Message, kw_only=True):
-    """In seconds."""
+class PhaseKind(StrEnum):
+    """What a phase does. `sidecar.phases` has a handler for each."""
+
+    CONNECT = "connect"  # fetch the task, start the proxy, and wait for the runners
+    STAGE = "stage"  # put the task's files in place
+    SNAPSHOT = "snapshot"  # keep what the image itself has in /tests
+    INSTALL = "install"  # put the agent's files in place, and try it
+    HEALTH = "health"  # start ENTRYPOINT, and wait for the health check
+    CHECK = "check"  # make sure that the tests can run
+    MEASURE = "measure"  # make sure that the carried paths can be carried, and size them
+    AGENT = "agent"
+    COLLECT = "collect"  # run one collect hook
+    STOP = "stop"  # end every process
+    SAVE = "save"  # keep the artifacts and the agent's logs
+    CARRY = "carry"  # copy the agent's work to the grader
+    GRADE = "grade"
+    REPEAT = "repeat"  # run the tests again, to see whether they fail again
+
+
+class When(StrEnum):
+    """The condition on which a phase runs."""
+
+    ALWAYS = "always"
+    NO_PROOF = "noProof"  # the tests left no reward, or not the report that they were told to write
+
+
+class Phase(Message, kw_only=True):
+    """One thing to do, in one container."""
+
+    kind: PhaseKind
+    container: str = SANDBOX
+    user: str | None = None  # None is the container's
+    seconds: float = 0  # its time limit; 0 for a phase that takes a healthy runner no time
+    network: bool = True
+    when: When = When.ALWAYS
+    env: dict[str, str] = {}
+    command: str | None = None  # a collect hook's
+
+
+class PlannedContainer(Message, kw_only=True):
+    """A container that has a runner."""
+
+    name: str
+    environment: Environment
+    volumes: list[str] = []  # folders that its image's user cannot make
+
+
+class PodTimeouts(Message, kw_only=True):
+    """The limits that are no phase's own, in seconds."""
 
     start: float
-    agent: float
-    grading: float
     store: float = 600  # how long to wait out an unreachable store
     grace: float = 5  # from SIGTERM to SIGKILL
 
 
 class Plan(Message, kw_only=True):
-    format_version: int = 1
+    """One attempt. Only a sidecar of the operator's own release reads it."""
+
+    format_version: int = 2
     namespace: str
     name: str
     uid: str
@@ -28,6 +80,17 @@ class Plan(Message, kw_only=True):
     bundle: str
     task: TaskManifest
     agent: AgentPlan
-    timeouts: Timeouts
-    isolation: Literal["Shared", "Separate"] = "Shared"
+    timeouts: PodTimeouts
+    containers: list[PlannedContainer]
+    phases: list[Phase]
     require_files: list[str] = []
+    reward_key: str | None = None
+    control: ControlAgent | None = None  # None if this attempt is itself what a control would be
+
+
+class StoredPlan(Message, kw_only=True):
+    """Where to fetch a plan that is too large for a variable."""
+
+    uri: str
+    store_options: dict[str, str] = {}
+    seconds: float  # how long to wait out an unreachable store

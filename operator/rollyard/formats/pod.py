@@ -1,10 +1,12 @@
 """The fixed names inside a rollout's pod: its variables, its port and its paths."""
 
 PLAN_VARIABLE = "ROLLYARD_PLAN"
+STORED_PLAN_VARIABLE = "ROLLYARD_STORED_PLAN"  # in its place, for a plan that is too large
 MODEL_KEY_VARIABLE = "ROLLYARD_MODEL_KEY"
 
 PROXY_PORT = 47800
-PROXY_URL = f"http://127.0.0.1:{PROXY_PORT}"
+PROXY_HOST = "127.0.0.1"
+PROXY_URL = f"http://{PROXY_HOST}:{PROXY_PORT}"
 
 RUNNER_SOURCE = "/opt/rollyard/runner"  # in our image
 RUNNER_DIR = "/rollyard/runner"  # a copy of it, read-only for the sandbox and the grader

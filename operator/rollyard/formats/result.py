@@ -27,6 +27,8 @@ class Provenance(Message, kw_only=True):
     weight_versions: list[str] = []
     capture_mode: str | None = None
     isolation: str | None = None
+    doubtful: str | None = None  # how a doubtful ending is scored
+    reward_key: str | None = None
     rollyard_version: str | None = None
 
 

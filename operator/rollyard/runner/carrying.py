@@ -8,12 +8,12 @@ from collections.abc import Iterator
 
 from rollyard.runner import clearing
 from rollyard.runner.protocol import Fields, is_within
-from rollyard.runner.writing import Copy, Owner, make_folders
+from rollyard.runner.writing import Restore, make_folders
 
 _MAX_HOPS = 40  # as Linux
 
 
-class Mirror(Copy):
+class Mirror(Restore):
     """Replaces the destination, so that what the agent deleted is gone for the grader too."""
 
     def __init__(self, destination: str) -> None:
@@ -56,9 +56,6 @@ class Mirror(Copy):
 
     def _link(self, place: str, entry: Fields) -> None:
         self._links.append((place, entry))
-
-    def _owner_of(self, entry: Fields) -> Owner | None:
-        return (entry["owner"][0], entry["owner"][1]) if os.geteuid() == 0 else None
 
 
 def leads_into(link: str, forbidden: list[str]) -> bool:

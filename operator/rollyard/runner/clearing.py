@@ -55,6 +55,30 @@ def reset(folder: str, only: Collection[str] | None = None) -> list[str]:
     return names
 
 
+def provide(shared: list[str], others: list[str]) -> list[str]:
+    """Makes the folders that are missing, open to all, and returns those where only a volume can be written.
+
+    A volume would hide what a folder holds, so that is asked for only where it is `shared` or empty.
+    """
+    volumes = []
+    for folder in (*shared, *others):
+        with contextlib.suppress(OSError):
+            if folder in shared or not _holds_files(folder):
+                os.makedirs(folder, exist_ok=True)
+                os.chmod(folder, 0o777)
+        if not os.access(folder, os.W_OK) and (folder in shared or not _holds_files(folder)):
+            parent = os.path.dirname(folder)
+            volumes.append(folder if parent == "/" or _holds_files(parent) else parent)
+    return list(dict.fromkeys(volumes))
+
+
+def _holds_files(folder: str) -> bool:
+    try:
+        return bool(os.listdir(folder))
+    except OSError as error:
+        return not isinstance(error, FileNotFoundError)
+
+
 def _open_to_all(path: str) -> None:
     """Through a descriptor, since a surviving process could swap the file for a link."""
     try:

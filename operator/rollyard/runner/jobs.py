@@ -10,6 +10,7 @@ from collections.abc import Callable
 from rollyard.runner import processes, protocol
 from rollyard.runner.channel import Channel
 from rollyard.runner.processes import Process
+from rollyard.runner.usage import Memory
 
 _PIPE_READS = 17  # enough to empty the largest pipe, and few enough that a flood cannot hold the loop
 _KILL_SECONDS = 10
@@ -44,6 +45,7 @@ class Jobs:
 
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
+        self.memory = Memory()
         self._outputs: dict[int, Output] = {}
         self._running: dict[int, tuple[int, int, Output]] = {}  # by pid: the job, its pipe and its output
         self.leaders: dict[int, int] = {}  # each job's pid, which is also its session
@@ -69,8 +71,9 @@ class Jobs:
 
     def serve_until_request(self) -> None:
         self._poll.register(self._channel, select.POLLIN)
-        while not self._serve(None):
-            pass
+        while not self._serve(self.memory.pause()):
+            if (percent := self.memory.sample()) is not None:
+                self._channel.send(protocol.MEMORY, protocol.encode({"percent": percent}))
         self._poll.unregister(self._channel)
 
     def stop(self, job: int, grace: float) -> None:

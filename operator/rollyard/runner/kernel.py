@@ -6,7 +6,6 @@ import resource
 import signal
 
 _SET_DUMPABLE, _SET_CHILD_SUBREAPER = 4, 36
-_OOM_COUNTERS = ("memory.events", "memory/memory.oom_control")  # cgroup v2, then v1
 
 
 def image_environment() -> dict[str, str]:
@@ -35,14 +34,3 @@ def inheritance() -> list[object]:
     """What another process can change in the runner, and every later child would inherit."""
     limits = [getattr(resource, name) for name in dir(resource) if name.startswith("RLIMIT_")]
     return [*map(resource.getrlimit, limits), os.getpriority(os.PRIO_PROCESS, 0), os.sched_getscheduler(0)]
-
-
-def oom_kills(cgroup: str = "/sys/fs/cgroup") -> int:
-    """How many processes the container's memory limit has ended, or 0 where the kernel does not say."""
-    for name in _OOM_COUNTERS:
-        try:
-            with open(f"{cgroup}/{name}", "rb") as file:
-                return int(dict(line.split() for line in file)[b"oom_kill"])
-        except (OSError, KeyError, ValueError):
-            continue
-    return 0

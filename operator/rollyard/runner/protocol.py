@@ -2,7 +2,7 @@
 
 A frame is a kind, a length and a payload. The sidecar sends one REQUEST at a time and gets one REPLY.
 Files travel as an ENTRY each, followed by a file's DATA: towards the runner after a `put` and up to an END,
-and from it before the REPLY to a `get`. OUTPUT and EXIT come from the runner at any time.
+and from it before the REPLY to a `get`. OUTPUT, EXIT and MEMORY come from the runner at any time.
 """
 
 import fnmatch
@@ -13,7 +13,7 @@ TYPE_CHECKING = False  # importing typing would be a sixth of the runner's start
 if TYPE_CHECKING:
     from typing import Any
 
-REQUEST, REPLY, ENTRY, DATA, END, OUTPUT, EXIT = range(7)
+REQUEST, REPLY, ENTRY, DATA, END, OUTPUT, EXIT, MEMORY = range(8)
 
 HEADER = struct.Struct("!BI")
 MAX_PAYLOAD = 2 << 20

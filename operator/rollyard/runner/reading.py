@@ -1,5 +1,6 @@
 """Turns files into frames. It follows no link and opens nothing that could block."""
 
+import contextlib
 import fnmatch
 import os
 import stat
@@ -9,6 +10,7 @@ from rollyard.runner import protocol
 from rollyard.runner.protocol import Fields, Frame, Refusal
 
 _MAX_NOTES = 50
+_MOST_COUNTED = 1_000_000
 
 
 def open_regular(path: str) -> int:
@@ -44,6 +46,7 @@ class Walk:
             if self.entries_left <= 0:
                 self.overflowed = True
                 self._omit(place, "this and all that follows is over the limit on files")
+                self.omitted = self.omitted - 1 + self._count([*pending, path])
                 return
             self.entries_left -= 1
             try:
@@ -81,6 +84,18 @@ class Walk:
                 while left and (chunk := file.read(min(left, protocol.CHUNK))):
                     left -= len(chunk)
                     yield protocol.DATA, chunk
+
+    def _count(self, pending: list[str]) -> int:
+        """The entries at and below these paths, up to a bound."""
+        count = 0
+        while pending and count < _MOST_COUNTED:
+            path, count = pending.pop(), count + 1
+            place = os.path.join(self._source, path) if path else self._source
+            with contextlib.suppress(OSError):
+                if stat.S_ISDIR(os.lstat(place).st_mode):
+                    children = (os.path.join(path, name) for name in os.listdir(place))
+                    pending.extend(child for child in children if not self._is_excluded(child))
+        return count
 
     def _is_excluded(self, path: str) -> bool:
         """As `tar --exclude` matches: any trailing part of the path."""

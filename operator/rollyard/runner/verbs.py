@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 
-from rollyard.runner import carrying, clearing, kernel, processes, protocol, reading, users, writing
+from rollyard.runner import carrying, clearing, kernel, processes, protocol, reading, usage, users, writing
 from rollyard.runner.channel import Channel
 from rollyard.runner.jobs import Jobs
 from rollyard.runner.protocol import Fields, Refusal
@@ -25,8 +25,8 @@ class Verbs:
         self.table: dict[str, Callable[..., Fields | None]] = {
             verb.__name__: verb
             for verb in (
-                *(self.configure, self.mark, self.inspect, self.start, self.stop, self.kill),
-                *(self.put, self.get, self.read, self.reset),
+                *(self.configure, self.mark, self.changes, self.inspect, self.start, self.stop, self.kill),
+                *(self.put, self.get, self.read, self.reset, self.folders, self.restore),
                 *(self.writable, self.measure, self.mirror, self.link),
             )
         }
@@ -39,7 +39,7 @@ class Verbs:
         self._shell = which("bash", self._env) or which("sh", self._env) or which("sh", {}) or ""
         if not self._shell:
             raise Refusal("the image has neither bash nor sh, and tests/test.sh needs one: add a shell to it")
-        return {"workdir": self._workdir, "shell": self._shell, "path": self._env["PATH"]}
+        return {"workdir": self._workdir, "shell": self._shell, "env": self._env}
 
     def mark(self, users: list[str]) -> None:
         """Notes how things stand before the agent, which may go on to rewrite /etc/passwd."""
@@ -48,14 +48,18 @@ class Verbs:
         self._earlier = processes.descendants()
         self._baseline = self._state()
 
+    def changes(self) -> Fields:
+        """What differs from `mark`. It opens no file, so it works under any limits."""
+        return {"changed": [name for name, value in self._state().items() if value != self._baseline[name]]}
+
     def inspect(self) -> Fields:
-        """What has changed since `mark`."""
+        """The processes that have come since `mark`, and what the container has used."""
         survivors = self._newcomers()
         return {
-            "changed": [name for name, value in self._state().items() if value != self._baseline[name]],
             "survivors": len(survivors),
             "names": sorted({process.name for process in survivors})[:10],
-            "oom_kills": kernel.oom_kills(),
+            "written": usage.bytes_written(),
+            **self._jobs.memory.kills(),
         }
 
     def start(
@@ -98,6 +102,13 @@ class Verbs:
             return writing.Copy(destination, name, owner, mode)
 
         self._receive(copy)
+
+    def restore(self, destination: str) -> None:
+        self._receive(lambda: writing.Restore(destination))
+
+    def folders(self, shared: list[str], others: list[str]) -> Fields:
+        """Makes those that are missing, and opens the `shared` to all. Names those that need a volume."""
+        return {"volumes": clearing.provide(shared, others)}
 
     def mirror(self, destination: str) -> None:
         self._mirrors.append(carrying.Mirror(destination))

@@ -87,6 +87,13 @@ class Copy:
             os.utime(place, ns=(entry["modified"], entry["modified"]))
 
 
+class Restore(Copy):
+    """A copy whose files keep their own owners."""
+
+    def _owner_of(self, entry: Fields) -> Owner | None:
+        return (entry["owner"][0], entry["owner"][1]) if os.geteuid() == 0 else None
+
+
 def _entries(frames: Iterable[Frame]) -> Iterator[tuple[Fields, Iterator[bytes]]]:
     """Each entry with its content, which can be read until the next is asked for."""
     stream = iter(frames)

@@ -12,11 +12,11 @@ def run() -> None:
     import asyncio
 
     from rollyard.sidecar.main import main
-    from rollyard.sidecar.places import Places
+    from rollyard.sidecar.paths import PodPaths
 
     gc.freeze()
     gc.enable()
-    code = asyncio.new_event_loop().run_until_complete(main(os.environ, Places()))
+    code = asyncio.new_event_loop().run_until_complete(main(os.environ, PodPaths()))
     os._exit(code)  # all is written, and the pod ends only after this
 
 

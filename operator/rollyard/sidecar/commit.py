@@ -7,84 +7,82 @@ import resource
 import time
 from collections.abc import Awaitable, Callable
 from pathlib import Path
+from typing import Any
 
-from rollyard.capture.recording import Recording
+import msgspec
+
 from rollyard.formats import codec
-from rollyard.formats.plan import Plan
+from rollyard.formats.plan import PhaseKind
 from rollyard.formats.report import Report, Termination
 from rollyard.sidecar.attempt import Attempt
-from rollyard.sidecar.errors import Failed
-from rollyard.sidecar.outputs import OMITTED, Outputs
+from rollyard.sidecar.errors import AttemptFailed
+from rollyard.sidecar.outputs import OMITTED
 from rollyard.sidecar.secrets import clean
 from rollyard.sidecar.transfers import persist
 from rollyard.storage import layout
-from rollyard.storage.store import Store
 from rollyard.util.redaction import Redactor
 
 log = logging.getLogger(__name__)
 
+_QUOTING_KEYS = ("message", "error", "warnings", "signs", "missingReports")
 
-async def commit(
-    plan: Plan, store: Store, attempt: Attempt, recording: Recording, outputs: Outputs, redactor: Redactor
-) -> Termination:
-    start, report, folder = time.monotonic(), attempt.report, layout.Artifacts(plan.artifacts)
-    deadline = start + plan.timeouts.store
-    await recording.stop()
+
+async def commit(attempt: Attempt, redactor: Redactor) -> Termination:
+    """Returns the sidecar's last words. A reward whose artifacts could not be stored does not count."""
+    plan, report, store, start = attempt.plan, attempt.report, attempt.store, time.monotonic()
+    folder, deadline = layout.Artifacts(plan.artifacts), start + plan.timeouts.store
+    started = report.phase(PhaseKind.AGENT).agent is not None
+    await attempt.recording.stop()
     uploads: list[Callable[[], Awaitable[None]]] = []
-    if (turn := attempt.turn) and turn.started:
-        report.agent = turn.facts
-        # First, since a pod that is being killed may have two seconds left.
-        uploads.append(functools.partial(recording.upload, attempt.instruction, turn.facts.version))
-    for name, content in _files(attempt, outputs, redactor).items():
+    if started:  # first, since a pod that is being killed may have two seconds left
+        uploads.append(
+            functools.partial(attempt.recording.upload, attempt.instruction, attempt.agent_version)
+        )
+    for name, content in _files(attempt, redactor).items():
         uploads.append(functools.partial(store.put, folder.attempt(plan.attempt, name), content))
     log.info("uploading to %s", folder.attempt(plan.attempt))
-    for result in await asyncio.gather(
-        *(persist(each, deadline) for each in uploads), return_exceptions=True
-    ):
-        if isinstance(result, Failed):
-            report.failure, report.grading = report.failure or result.failure, None
+    persisted = (persist(each, deadline - time.monotonic()) for each in uploads)
+    for result in await asyncio.gather(*persisted, return_exceptions=True):
+        if isinstance(result, AttemptFailed):
+            report.failure = report.failure or result.failure
         elif result is not None:
             raise result
-    report.capture = recording.summary() if report.agent else None
+    report.capture = attempt.recording.summary() if started else None
+    report.control = plan.control
     report.timings["upload"] = round(time.monotonic() - start, 3)
     report.sidecar_peak_bytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss << 10
-    _clean(report, redactor)
-    write = functools.partial(store.put_if_absent, folder.report(plan.attempt), codec.encode(report))
+    data = codec.encode(msgspec.convert(_cleaned(msgspec.to_builtins(report), redactor), Report))
+    write = functools.partial(store.put_if_absent, folder.report(plan.attempt), data)
     try:
-        committed = await persist(write, deadline)
-    except Failed as error:
+        committed = await persist(write, deadline - time.monotonic())
+    except AttemptFailed as error:
         log.error("giving up on the store: %s", error)
-        return Termination(committed=False, failure=error.failure)
+        return Termination(committed=False, failure=error.failure, agent_started=started)
     log.info("committed the report" if committed else "the attempt already has a report")
-    return Termination(committed=committed, failure=report.failure)
+    return Termination(committed=committed, failure=report.failure, agent_started=started)
 
 
-def _files(attempt: Attempt, outputs: Outputs, redactor: Redactor) -> dict[str, bytes | Path]:
-    files: dict[str, bytes | Path] = {}
-    if attempt.turn and attempt.turn.started:
-        files[layout.AGENT_LOG] = redactor.data(bytes(attempt.turn.job.output))
-    if attempt.tests.job:
-        files[layout.GRADER_LOG] = redactor.data(bytes(attempt.tests.job.output))
-    for container in attempt.containers:
+def _files(attempt: Attempt, redactor: Redactor) -> dict[str, bytes | Path]:
+    outputs = attempt.outputs
+    files: dict[str, bytes | Path] = {
+        name: redactor.data(bytes(job.output)) for name, job in attempt.logs.items()
+    }
+    for name, container in attempt.containers.items():
         if container.entrypoint and container.entrypoint.output:
-            outputs.add_file(f"{container.link.name}-entrypoint.log", bytes(container.entrypoint.output))
+            outputs.add_file(f"{name}-entrypoint.log", bytes(container.entrypoint.output))
     if outputs.omitted:
-        attempt.report.warnings.append(
-            f"{outputs.omitted} file(s) are not in {layout.OUTPUTS}: see its {OMITTED}"
-        )
+        attempt.warn(f"{outputs.omitted} file(s) are not in {layout.OUTPUTS}: see its {OMITTED}")
     if attempt.containers:
         files[layout.OUTPUTS] = outputs.close()
     return files
 
 
-def _clean(report: Report, redactor: Redactor) -> None:
-    report.warnings[:] = [clean(warning, redactor) for warning in report.warnings]
-    for failure in (report.failure, report.grading and report.grading.failure):
-        if failure:
-            failure.message = clean(failure.message, redactor)
-    if report.grading:
-        report.grading.rewards = {
-            clean(key, redactor): value for key, value in report.grading.rewards.items()
-        }
-    if report.agent and report.agent.error:
-        report.agent.error = clean(report.agent.error, redactor)
+def _cleaned(value: Any, redactor: Redactor, key: str = "") -> Any:
+    """The report's JSON, without secrets or control characters wherever it may quote the sandbox."""
+    if key == "rewards":
+        return {clean(name, redactor): each for name, each in value.items()}
+    if isinstance(value, dict):
+        return {name: _cleaned(each, redactor, name) for name, each in value.items()}
+    if isinstance(value, list):
+        return [_cleaned(each, redactor, key) for each in value]
+    return clean(value, redactor) if isinstance(value, str) and key in _QUOTING_KEYS else value

@@ -10,39 +10,60 @@ from typing import NamedTuple
 from rollyard.formats.task import Environment
 from rollyard.runner import protocol
 from rollyard.runner.reading import Walk
-from rollyard.sidecar.errors import Refused
-from rollyard.sidecar.link import Job, Link
+from rollyard.sidecar.errors import BrokenByAgent, RunnerRefused
+from rollyard.sidecar.runner_client import Job, RunnerClient
 
 
 class Inspection(NamedTuple):
-    """What has changed since `Container.mark`."""
+    """What has changed since `Container.mark`, and what the container has used since it started."""
 
-    changed: list[str]  # "limits" of the runner, or the "shell"
+    shell_changed: bool
     survivors: int
     names: list[str]
-    oom_kills: int  # since the container started
+    written: int  # bytes
+    oom_kills: int
+    reached_limit: bool  # of memory
 
 
 class Container:
-    def __init__(self, link: Link, environment: Environment, *, forced_root: bool) -> None:
-        self.link, self.environment = link, environment
+    """Starts programs and moves files in one container."""
+
+    def __init__(self, runner: RunnerClient, environment: Environment, *, forced_root: bool) -> None:
+        self.runner, self.environment = runner, environment
         # Unless the pod overrode it, the runner already is the image's user.
         self.user = environment.user if forced_root else None
-        self.workdir = self.shell = self.path = ""
+        self.workdir = self.shell = ""
+        self.env: dict[str, str] = {}  # the image's and the task's
         self.entrypoint: Job | None = None
 
     async def configure(self, owner: str | None) -> None:
         """`owner` gets the working directory, if it has to be made."""
-        reply = await self.link.ask(
+        reply = await self.runner.ask(
             "configure", workdir=self.environment.workdir, env=self.environment.env, owner=owner or self.user
         )
-        self.workdir, self.shell, self.path = reply["workdir"], reply["shell"], reply["path"]
+        self.workdir, self.shell, self.env = reply["workdir"], reply["shell"], reply["env"]
 
     async def mark(self, *users: str | None) -> None:
-        await self.link.ask("mark", users=[user for user in (self.user, *users) if user])
+        await self.runner.ask("mark", users=[user for user in (self.user, *users) if user])
 
     async def inspect(self) -> Inspection:
-        return Inspection(**await self.link.ask("inspect"))
+        """Raises BrokenByAgent if the runner's limits were changed, since the tests would inherit them."""
+        changed = (await self.runner.ask("changes"))["changed"]
+        if "limits" in changed:
+            raise BrokenByAgent(
+                "the runner's resource limits or priority were changed, and the tests would inherit them"
+            )
+        return Inspection(shell_changed="shell" in changed, **await self.runner.ask("inspect"))
+
+    async def make_folders(self, shared: list[str], others: list[str]) -> list[str]:
+        """Returns the folders that only a volume can provide."""
+        return list((await self.runner.ask("folders", shared=shared, others=others))["volumes"])
+
+    async def can_write(self, path: str) -> bool:
+        return bool((await self.runner.ask("writable", path=path))["writable"])
+
+    async def has_file(self, path: str) -> bool:
+        return isinstance(await self.read(path, 0), bytes)
 
     async def put(
         self,
@@ -54,13 +75,13 @@ class Container:
         mode: int | None = None,
     ) -> None:
         arguments = {"destination": destination, "name": source.name, "chown": chown, "mode": mode}
-        async with self.link.sending("put", user=user, **arguments) as send:
+        async with self.runner.sending("put", user=user, **arguments) as send:
             for frame in Walk(str(source.resolve())):
                 await send(frame)
 
     async def write(self, path: str, content: bytes, user: str | None) -> None:
         entry = {"path": "", "kind": "file", "mode": 0o644, "modified": time.time_ns()}
-        async with self.link.sending(
+        async with self.runner.sending(
             "put", destination=path, name="", user=user, chown=None, mode=None
         ) as send:
             await send((protocol.ENTRY, protocol.encode(entry)))
@@ -69,15 +90,16 @@ class Container:
 
     async def read(self, path: str, limit: int) -> bytes | str | None:
         """A file's first bytes, or why it cannot be read, or None if there is nothing at the path."""
-        reply = await self.link.ask("read", path=path, limit=limit)
+        reply = await self.runner.ask("read", path=path, limit=limit)
         return bytes.fromhex(reply["data"]) if "data" in reply else reply.get("problem")
 
     async def reset(self, folder: str, only: list[str] | None = None) -> list[str]:
         """Empties a folder, or rids it of `only` and of all but plain files. Returns those it found."""
         try:
-            return list((await self.link.ask("reset", folder=folder, only=only))["found"])
-        except Refused as error:
-            raise Refused(f"cannot prepare {folder}: {error}") from None
+            return list((await self.runner.ask("reset", folder=folder, only=only))["found"])
+        except RunnerRefused as error:
+            # It could be written before the agent started.
+            raise BrokenByAgent(f"cannot prepare {folder}: {error}") from None
 
     async def start(
         self,
@@ -89,8 +111,8 @@ class Container:
         stdin: str | None = None,
         job: Job | None = None,
     ) -> Job:
-        job = job or self.link.new_job()
-        await self.link.ask(
+        job = job or self.runner.new_job()
+        await self.runner.ask(
             "start",
             job=job.number,
             command=command,
@@ -102,18 +124,18 @@ class Container:
         return job
 
     async def stop(self, job: Job, grace: float) -> None:
-        await self.link.ask("stop", job=job.number, grace=grace, allow=grace)
+        await self.runner.ask("stop", job=job.number, grace=grace, allow=grace)
 
     async def finishes(self, job: Job, seconds: float) -> bool:
         """Whether it ended in time. If not, it has been stopped."""
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 await job.over.wait()
-        self.link.check()
+        self.runner.check()
         if job.exit_code is None:
             await self.stop(job, grace=0)
             return False
         return True
 
     async def kill(self, *, everything: bool) -> None:
-        await self.link.ask("kill", everything=everything)
+        await self.runner.ask("kill", everything=everything)

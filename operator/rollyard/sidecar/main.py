@@ -10,17 +10,20 @@ from concurrent.futures import ThreadPoolExecutor
 from rollyard.capture.recording import Recording
 from rollyard.formats import codec
 from rollyard.formats.outcomes import Failure, Outcome
-from rollyard.formats.plan import Plan
-from rollyard.formats.pod import MODEL_KEY_VARIABLE, PLAN_VARIABLE, PROXY_PORT
+from rollyard.formats.plan import PhaseKind
+from rollyard.formats.pod import MODEL_KEY_VARIABLE, PROXY_PORT
 from rollyard.formats.report import Termination
 from rollyard.sidecar.attempt import Attempt
 from rollyard.sidecar.commit import commit
-from rollyard.sidecar.errors import Failed
+from rollyard.sidecar.errors import AttemptFailed, NeedsVolumes
+from rollyard.sidecar.executor import run_phases
 from rollyard.sidecar.outputs import Outputs
-from rollyard.sidecar.places import Places
+from rollyard.sidecar.paths import PodPaths
 from rollyard.sidecar.secrets import clean, find_secrets, log_without_secrets
+from rollyard.sidecar.transfers import fetch_plan
 from rollyard.storage import layout
 from rollyard.storage.store import Store
+from rollyard.util.concurrency import first_of
 from rollyard.util.redaction import Redactor
 
 log = logging.getLogger(__name__)
@@ -31,7 +34,7 @@ _THREADS = 3
 _MAX_MESSAGE = 600  # characters, so that a termination message is never cut
 
 
-async def main(environment: Mapping[str, str], places: Places, port: int = PROXY_PORT) -> int:
+async def main(environment: Mapping[str, str], paths: PodPaths, port: int = PROXY_PORT) -> int:
     """Returns the exit code, which is 0 unless SIGTERM came.
 
     If every container of an evicted pod exits with 0, the kubelet can publish it as Succeeded and drop the
@@ -43,40 +46,52 @@ async def main(environment: Mapping[str, str], places: Places, port: int = PROXY
     redactor = Redactor(find_secrets(environment))
     log_without_secrets(redactor)
     try:
-        plan = codec.decode(environment[PLAN_VARIABLE], Plan, f"${PLAN_VARIABLE}")
-        if plan.agent.model:
-            _reserve_threads()
-        store = Store(plan.store_options)
-        key = environment.get(MODEL_KEY_VARIABLE, "").strip() or None
-        uri, affinity = layout.Artifacts(plan.artifacts).attempt(plan.attempt), f"{plan.uid}-{plan.attempt}"
-        recording = Recording(
-            plan.agent, store, uri, affinity=affinity, api_key=key, work_dir=places.work, port=port
-        )
-        outputs = Outputs(places.work / layout.OUTPUTS, redactor.data)
-        attempt = Attempt(plan, places, store, recording, outputs)
-        attempt.report.failure = await _conduct(attempt, terminated)
-        committing = asyncio.create_task(commit(plan, store, attempt, recording, outputs, redactor))
-        await _unless(terminated, committing, _LAST_SECONDS)
-        stopped = Termination(committed=False, failure=_disrupted(_STOPPED))
-        last_words = stopped if committing.cancelled() else committing.result()
+        last_words = await _conduct(environment, paths, port, redactor, terminated)
+    except AttemptFailed as error:
+        last_words = Termination(committed=False, failure=error.failure, agent_started=False)
+    except NeedsVolumes as needs:
+        last_words = Termination(committed=False, volumes=needs.volumes, agent_started=False)
     except Exception as error:
         log.exception("the sidecar failed")
         last_words = Termination(committed=False, failure=_own_fault(error))
     if failure := last_words.failure:
         failure.message = clean(failure.message, redactor)[:_MAX_MESSAGE]
-    places.termination_log.write_bytes(codec.encode(last_words))
+    paths.termination_log.write_bytes(codec.encode(last_words))
     return 128 + signal.SIGTERM if terminated.is_set() else 0
 
 
-async def _conduct(attempt: Attempt, terminated: asyncio.Event) -> Failure | None:
-    """A reward that was read before SIGTERM stands. None is read after it."""
-    running = asyncio.create_task(attempt.run())
+async def _conduct(
+    environment: Mapping[str, str], paths: PodPaths, port: int, redactor: Redactor, terminated: asyncio.Event
+) -> Termination:
+    plan = await fetch_plan(environment)
+    if plan.agent.model:
+        _reserve_threads()
+    store, key = Store(plan.store_options), environment.get(MODEL_KEY_VARIABLE, "").strip() or None
+    uri, affinity = layout.Artifacts(plan.artifacts).attempt(plan.attempt), f"{plan.uid}-{plan.attempt}"
+    recording = Recording(
+        plan.agent, store, uri, affinity=affinity, api_key=key, work_dir=paths.work, port=port
+    )
+    attempt = Attempt(plan, paths, store, recording, Outputs(paths.work / layout.OUTPUTS, redactor.data))
+    attempt.report.failure = await _run(attempt, terminated)
+    committing = asyncio.create_task(commit(attempt, redactor))
+    await _unless(terminated, committing, _LAST_SECONDS)
+    if committing.cancelled():
+        started = attempt.report.phase(PhaseKind.AGENT).agent is not None
+        return Termination(committed=False, failure=_disrupted(_STOPPED), agent_started=started)
+    return committing.result()
+
+
+async def _run(attempt: Attempt, terminated: asyncio.Event) -> Failure | None:
+    """Runs the phases until SIGTERM, and returns what ended them from outside, if anything did."""
+    running = asyncio.create_task(run_phases(attempt))
     await _unless(terminated, running, 0)
     if running.cancelled():
         failure = _disrupted(_STOPPED)
     elif (error := running.exception()) is None:
         return None
-    elif isinstance(error, Failed):
+    elif isinstance(error, NeedsVolumes):
+        raise error
+    elif isinstance(error, AttemptFailed):
         failure = error.failure
     else:
         log.error("the sidecar failed", exc_info=error)
@@ -87,9 +102,7 @@ async def _conduct(attempt: Attempt, terminated: asyncio.Event) -> Failure | Non
 
 async def _unless(terminated: asyncio.Event, task: asyncio.Task[object], grace: float) -> None:
     """Waits for a task, but cancels it `grace` seconds after SIGTERM."""
-    signalled = asyncio.create_task(terminated.wait())
-    await asyncio.wait([task, signalled], return_when=asyncio.FIRST_COMPLETED)
-    signalled.cancel()
+    await first_of(asyncio.wait([task]), terminated.wait())
     if grace and not task.done():
         await asyncio.wait([task], timeout=grace)
     if task.cancel():

@@ -11,9 +11,9 @@ from rollyard.formats.task import Artifact
 from rollyard.runner import protocol
 from rollyard.runner.protocol import Frame
 from rollyard.sidecar.container import Container
-from rollyard.sidecar.errors import Lost
+from rollyard.sidecar.errors import RunnerUnresponsive
 
-MAX_BYTES = 128 << 20  # each of these twice: for the artifacts, and for the grader's folder
+MAX_BYTES = 128 << 20  # each of these for the artifacts, for the agent's folder and for the grader's
 MAX_ENTRIES = 10_000
 OMITTED = "OMITTED.txt"
 
@@ -21,6 +21,8 @@ _OVERLAP = 8 << 10  # longer than any secret, so that one is found across two ch
 
 
 class Outputs:
+    """Writes the archive as the frames arrive, without secrets, and counts what it leaves out."""
+
     def __init__(self, path: Path, redact: Callable[[bytes], bytes]) -> None:
         self._path, self._redact = path, redact
         self._archive = tarfile.open(path, "w:gz", compresslevel=1)  # noqa: SIM115
@@ -38,9 +40,9 @@ class Outputs:
             name = posixpath.normpath("/" + (each.destination or each.source).lstrip("/"))
             await self._fetch(container, each.source, f"artifacts{name}".rstrip("/"), each.exclude)
 
-    async def add_verifier_logs(self, container: Container, folder: str) -> None:
+    async def add_folder(self, container: Container, folder: str, name: str) -> None:
         self._bytes, self._entries = MAX_BYTES, MAX_ENTRIES
-        await self._fetch(container, folder, "verifier", [])
+        await self._fetch(container, folder, name, [])
 
     def add_file(self, name: str, content: bytes) -> None:
         self._begin(name, tarfile.REGTYPE, 0o644)
@@ -59,7 +61,7 @@ class Outputs:
     async def _fetch(self, container: Container, source: str, prefix: str, exclude: list[str]) -> None:
         self._prefix = prefix
         limits = {"max_bytes": self._bytes, "max_entries": self._entries}
-        reply = await container.link.fetch(
+        reply = await container.runner.fetch(
             "get", self._take, source=source, exclude=exclude, links=False, **limits
         )
         self._end()
@@ -77,12 +79,12 @@ class Outputs:
             self._entries -= 1
             entry = protocol.decode(payload)
             if not protocol.is_plain(entry["path"]):
-                raise Lost(f"a runner sent the unsafe path {entry['path'][:200]!r}")
+                raise RunnerUnresponsive(f"a runner sent the unsafe path {entry['path'][:200]!r}")
             member = tarfile.DIRTYPE if entry["kind"] == "folder" else tarfile.REGTYPE
             mode = 0o755 if entry["kind"] == "folder" or entry["mode"] & 0o100 else 0o644
             self._begin(f"{self._prefix}/{entry['path']}".rstrip("/"), member, mode)
         if self._bytes < 0 or self._entries < 0:
-            raise Lost("a runner sent more than it was asked for")
+            raise RunnerUnresponsive("a runner sent more than it was asked for")
 
     def _begin(self, name: str, kind: bytes, mode: int) -> None:
         self._end()

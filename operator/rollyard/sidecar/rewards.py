@@ -1,10 +1,10 @@
 """Reads a grader's reward file by Harbor's rules. What is not clearly a number is never a 0."""
 
-import codecs
 import json
 import math
 import re
-from typing import NamedTuple
+
+from rollyard.util.text import decode_text
 
 FILES = ("reward.json", "reward.txt")  # the first that exists counts
 MAX_BYTES = 64 << 10
@@ -18,23 +18,28 @@ class InvalidReward(ValueError):
     """Its message names the file, what it holds and what it should."""
 
 
-class Reward(NamedTuple):
-    value: float
-    parts: dict[str, float]
-    warning: str | None = None
-
-
-def parse(name: str, content: bytes) -> Reward:
+def parse(name: str, content: bytes) -> dict[str, float]:
+    """Every key of the file. Plain text has the one key `reward`."""
     if len(content) > MAX_BYTES:
         raise InvalidReward(f"{name} is over the limit of {MAX_BYTES >> 10} KiB: write only the reward there")
     try:
-        wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        text = content.decode("utf-16" if wide else "utf-8-sig").strip()
+        text = decode_text(content).strip()
     except UnicodeDecodeError:
         raise InvalidReward(f"{name} is not UTF-8 text: it starts with {content[:20]!r}") from None
     if not text:
         raise InvalidReward(f"{name} is empty: the grader must write a reward, such as 0 or 1")
-    return _choose(_from_json(name, text) if name.endswith(".json") else _from_text(name, text))
+    return _from_json(name, text) if name.endswith(".json") else _from_text(name, text)
+
+
+def choose(name: str, parts: dict[str, float], key: str | None) -> float | None:
+    """The reward among a file's keys, or None if there are several and nothing says which."""
+    if key is None or not name.endswith(".json"):
+        return parts.get("reward", next(iter(parts.values())) if len(parts) == 1 else None)
+    if key not in parts:
+        raise InvalidReward(
+            f"{name} has no key {key!r}, which grading.rewardKey names: its keys are {', '.join(parts)[:200]}"
+        )
+    return parts[key]
 
 
 def _from_text(name: str, text: str) -> dict[str, float]:
@@ -65,19 +70,6 @@ def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
             raise ValueError(f"{_quote(key)} has two values")
         found[key] = value
     return found
-
-
-def _choose(parts: dict[str, float]) -> Reward:
-    """Harbor has no single reward for several keys. Scores can be averaged; counts and times cannot."""
-    if "reward" in parts or len(parts) == 1:
-        return Reward(parts.get("reward", next(iter(parts.values()))), parts)
-    keys = ", ".join(parts)[:200]
-    if not all(0 <= value <= 1 for value in parts.values()):
-        raise InvalidReward(
-            f'reward.json has several keys ({keys}), not all from 0 to 1: add one named "reward"'
-        )
-    warning = f'reward.json has no key "reward", so the reward is the mean of {keys}'
-    return Reward(math.fsum(parts.values()) / len(parts), parts, warning)
 
 
 def _quote(value: object) -> str:

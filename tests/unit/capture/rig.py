@@ -14,7 +14,7 @@ from rollyard.dialects.items import merged, read_reply
 from rollyard.dialects.replies import ReplyReader
 from rollyard.formats.agent import AgentPlan, Launch
 from rollyard.formats.capture import CaptureConfig, ModelConfig
-from rollyard.formats.plan import Plan, Timeouts
+from rollyard.formats.plan import Plan, PodTimeouts
 from rollyard.formats.task import Environment, ProcessSettings, TaskManifest
 from rollyard.record import stored
 from rollyard.storage.store import Store
@@ -45,7 +45,9 @@ def make_plan(folder, model, capture):
             verifier=ProcessSettings(),
         ),
         agent=AgentPlan(name="tester", launch=Launch(command=[]), model=model, capture=capture),
-        timeouts=Timeouts(start=60, agent=60, grading=60),
+        timeouts=PodTimeouts(start=60),
+        containers=[],
+        phases=[],
     )
 
 

@@ -12,7 +12,7 @@ def test_keys_of_a_later_release_are_ignored():
 @pytest.mark.parametrize(
     ("data", "words"),
     [
-        (b'{"formatVersion": 2}', "upgrade rollyard"),
+        (b'{"formatVersion": 99}', "upgrade rollyard"),
         (b'{"warn', "f is not a valid Report"),
         (b"[]", "not a valid"),
     ],

@@ -6,7 +6,6 @@ import sys
 
 import pytest
 
-from rollyard.runner.kernel import oom_kills
 from rollyard.runner.processes import Process, foreground
 from rollyard.runner.protocol import Refusal
 from rollyard.runner.users import User, find_owner, find_user
@@ -44,20 +43,6 @@ def test_owners_are_resolved_as_copy_does(etc, spec, owner):
 def test_an_unknown_name_is_refused(etc, spec, words):
     with pytest.raises(Refusal, match=words):
         find_user(spec, etc)
-
-
-@pytest.mark.parametrize(
-    ("name", "text", "kills"),
-    [
-        ("memory.events", "low 0\nmax 9\noom 4\noom_kill 3\noom_group_kill 0\n", 3),
-        ("memory/memory.oom_control", "oom_kill_disable 0\nunder_oom 0\noom_kill 2\n", 2),
-        ("unrelated", "", 0),
-    ],
-)
-def test_kills_are_counted_under_either_cgroup_version(tmp_path, name, text, kills):
-    (tmp_path / "memory").mkdir()
-    (tmp_path / name).write_text(text)
-    assert oom_kills(str(tmp_path)) == kills
 
 
 def test_the_foreground_is_a_job_without_what_left_it():

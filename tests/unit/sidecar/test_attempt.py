@@ -72,7 +72,7 @@ async def test_the_tasks_settings_for_an_agents_program_are_withheld_from_it_but
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        ({"launch": Launch(command=["true"], solution=True)}, "the oracle needs solution/solve.sh"),
+        ({"launch": Launch(command=[], solution=True)}, "the oracle needs solution/solve.sh"),
         ({"launch": Launch(command=["true"], check=["sh", "-c", "echo no AVX; false"])}, "image: no AVX"),
         ({"environment": {"entrypoint": ["/no/such"]}}, "ENTRYPOINT failed: the program '/no/such' was not"),
         ({"environment": {"upload": "../dataset"}}, "'../dataset', which is not in its bundle"),
@@ -81,8 +81,8 @@ async def test_the_tasks_settings_for_an_agents_program_are_withheld_from_it_but
 )
 async def test_what_goes_wrong_before_the_agent_is_the_tasks_fault(pod, options, words):
     report = await pod.run("true", **options)
-    assert (report.failure.outcome, report.agent, report.grading) == ("SetupFailed", None, None)
-    assert words in report.failure.message
+    assert (pod.verdict().outcome, report.agent, report.grading) == ("SetupFailed", None, None)
+    assert words in pod.verdict().message
 
 
 @pytest.mark.parametrize(
@@ -94,8 +94,8 @@ async def test_a_shell_that_never_worked_is_not_the_agents_doing(pod, shell, wor
     plan = await pod.plan("", launch=Launch(command=[]))
     plan.task.environment.env["PATH"] = str(pod.root)
     report = await pod.follow(plan)
-    assert (report.failure.outcome, report.agent) == ("SetupFailed", None)
-    assert words in report.failure.message
+    assert (pod.verdict().outcome, report.agent) == ("SetupFailed", None)
+    assert words in pod.verdict().message
 
 
 async def test_a_bundle_that_does_not_match_its_digest_is_refused(pod):
@@ -116,7 +116,7 @@ async def test_plain_files_beside_the_reward_stay_as_in_harbor(pod):
     assert (report.grading.reward, (pod.attempt / "grader.log").read_text()) == (0.5, "input\n")
 
 
-async def test_a_broken_grader_stays_the_tasks_fault_when_the_agent_left_a_service(pod):
+async def test_a_reward_that_is_no_file_is_no_reward(pod):
     report = await pod.run("sleep 60 &", "mkfifo $LOGS/reward.txt")
     assert (report.failure, report.grading.failure.outcome) == (None, "GraderFailed")
     assert report.grading.failure.message.endswith("reward.txt: it is not a regular file")
@@ -154,6 +154,6 @@ async def test_the_socket_takes_one_connection(pod):
     sidecar = pod.start(await pod.plan("touch $ROOT/started; until [ -f $ROOT/go ]; do sleep 0.05; done"))
     await pod.until_exists("started")
     with pytest.raises(FileNotFoundError):
-        await asyncio.open_unix_connection(pod.places.sandbox_socket)
+        await asyncio.open_unix_connection(pod.paths.sandbox_socket)
     (pod.root / "go").touch()
     await sidecar

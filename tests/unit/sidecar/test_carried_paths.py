@@ -1,9 +1,9 @@
 import pytest
 
 from rollyard.formats.task import Artifact, Environment, ProcessSettings, TaskManifest
-from rollyard.sidecar.carrying import carried
-from rollyard.sidecar.errors import Refused
-from rollyard.sidecar.places import Places
+from rollyard.sidecar.errors import RunnerRefused
+from rollyard.sidecar.paths import PodPaths
+from rollyard.sidecar.phases.carry import carried
 
 
 def sources(workdir, *artifacts, **fields):
@@ -17,7 +17,7 @@ def sources(workdir, *artifacts, **fields):
         artifacts=artifacts,
         **fields,
     )
-    return {each.source for each in carried(task, workdir, Places())} - {"/logs/artifacts"}
+    return {each.source for each in carried(task, workdir, PodPaths())} - {"/logs/artifacts"}
 
 
 def test_the_working_directory_and_the_artifacts_are_each_carried_once():
@@ -35,7 +35,16 @@ def test_a_task_written_for_a_separate_verifier_gets_what_it_declares():
 
 def test_the_root_is_never_carried():
     assert sources("/", "/answer") == {"/answer"}
-    with pytest.raises(Refused, match=r"set environment\.workdir"):
+    with pytest.raises(RunnerRefused, match=r"set environment\.workdir"):
         sources("/")
-    with pytest.raises(Refused, match="cannot carry over the artifact /"):
+    with pytest.raises(RunnerRefused, match="cannot carry over the artifact /"):
         sources("/app", "//")
+
+
+def test_a_source_that_is_declared_twice_loses_only_what_both_exclude():
+    twice = [Artifact(source="/out", exclude=["a", "b"]), Artifact(source="/out/", exclude=["b", "c"])]
+    settings = ProcessSettings()
+    task = TaskManifest(
+        name="t", digest="d", environment=Environment(), agent=settings, verifier=settings, artifacts=twice
+    )
+    assert Artifact(source="/out", exclude=["b"]) in carried(task, "/app", PodPaths())

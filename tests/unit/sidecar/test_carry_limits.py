@@ -4,9 +4,8 @@ import subprocess
 import sys
 
 import pytest
-from msgspec.structs import replace
 
-from rollyard.sidecar import carrying
+from rollyard.sidecar.phases import carry
 from tests.unit.sidecar.pod import RUNNER
 
 GRADER = f"from rollyard.runner.carrying import Mirror; Mirror.write = lambda _, rest: list(rest); {RUNNER}"
@@ -24,13 +23,13 @@ GRADER = f"from rollyard.runner.carrying import Mirror; Mirror.write = lambda _,
     ],
 )
 async def test_the_agent_is_charged_only_for_what_it_adds(pod, monkeypatch, pristine, script, outcome):
-    monkeypatch.setattr(carrying, "MAX_BYTES", 100)
-    monkeypatch.setattr(carrying, "MAX_ENTRIES", 5)
+    monkeypatch.setattr(carry, "MAX_BYTES", 100)
+    monkeypatch.setattr(carry, "MAX_ENTRIES", 5)
     (pod.root / "app").mkdir()
     for number, size in enumerate(pristine):
         (pod.root / f"app/{number}").write_bytes(bytes(size))
-    plan = replace(await pod.plan(script), isolation="Separate")
-    with subprocess.Popen([sys.executable, "-c", GRADER, pod.places.grader_socket, "60"]):
+    plan = await pod.plan(script, isolation="Separate")
+    with subprocess.Popen([sys.executable, "-c", GRADER, pod.paths.grader_socket, "60"]):
         report = await pod.follow(plan)
-    assert (report.failure and report.failure.outcome) == outcome
+    assert pod.verdict().outcome == (outcome or "Completed")
     assert (report.grading and report.grading.reward) == (None if outcome else 1)

@@ -4,8 +4,8 @@ import signal
 
 import pytest
 
-from rollyard.sidecar import link, rewards
-from rollyard.storage.store import Store, StoreError
+from rollyard.sidecar import rewards, runner_client
+from rollyard.storage.store import Store, StoreError, StoreRefused
 from tests.unit.sidecar.pod import PASS
 
 WAIT = "echo so far; touch $ROOT/started; until [ -f $ROOT/go ] || [ ! -d $ROOT ]; do sleep 0.05; done"
@@ -18,12 +18,12 @@ async def start_and_wait(pod, *arguments, **options):
     return sidecar
 
 
-def fail_writes(monkeypatch, method, times):
+def fail_writes(monkeypatch, method, times, error=StoreError):
     real, left = getattr(Store, method), iter(range(times))
 
     async def write(store, uri, data):
         if "/stored/" in uri and next(left, None) is not None:
-            raise StoreError("the store is down")
+            raise error("the store is down")
         return await real(store, uri, data)
 
     monkeypatch.setattr(Store, method, write)
@@ -56,17 +56,17 @@ async def test_a_runner_that_dies_under_the_agent_is_lost(pod):
     sidecar = await start_and_wait(pod, WAIT)
     pod.runner.kill()
     await sidecar
-    assert (pod.report().failure.outcome, pod.report().agent.exit_code) == ("SandboxLost", None)
+    assert (pod.report().phases[-1].error.kind, pod.report().agent.exit_code) == ("exited", None)
 
 
 async def test_a_runner_that_is_stuck_is_given_up_on(pod, monkeypatch):
     sidecar = await start_and_wait(pod, WAIT, agent=2, grace=0)
     pod.runner.send_signal(signal.SIGSTOP)
-    monkeypatch.setattr(link, "PATIENCE", 0.1)
+    monkeypatch.setattr(runner_client, "REQUEST_TIMEOUT", 0.1)
     await sidecar
     pod.runner.send_signal(signal.SIGCONT)
-    assert pod.report().failure.outcome == "SandboxLost"
-    assert "did not answer" in pod.report().failure.message
+    assert pod.verdict().outcome == "SandboxLost"
+    assert "did not answer" in pod.verdict().message
 
 
 async def test_an_outage_is_waited_out(pod, monkeypatch):
@@ -78,8 +78,13 @@ async def test_an_outage_is_waited_out(pod, monkeypatch):
 
 async def test_a_reward_without_its_artifacts_does_not_count(pod, monkeypatch):
     fail_writes(monkeypatch, "put", 1000)
-    report = await pod.run("true", store=0)
-    assert (report.failure.outcome, report.grading) == ("StorageFailed", None)
+    await pod.run("true", store=0)
+    assert (pod.verdict().outcome, pod.verdict().reward) == ("StorageFailed", None)
+
+
+async def test_a_refusal_is_not_waited_out(pod, monkeypatch):
+    fail_writes(monkeypatch, "put", 1, StoreRefused)
+    assert (await pod.run("true")).failure.outcome == "StorageFailed"
 
 
 async def test_a_report_that_cannot_be_written_goes_in_the_termination_message(pod, monkeypatch):

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rollyard.sidecar.rewards import FILES, InvalidReward, parse
+from rollyard.sidecar.rewards import FILES, InvalidReward, choose, parse
 
 
 @pytest.mark.parametrize(
@@ -21,14 +21,16 @@ from rollyard.sidecar.rewards import FILES, InvalidReward, parse
     ],
 )
 def test_a_reward_is_read_however_it_was_saved(name, content, value):
-    reward = parse(name, content)
-    assert (reward.value, reward.warning) == (value, None)
+    assert choose(name, parse(name, content), None) == value
 
 
-def test_several_scores_are_averaged_with_a_warning():
-    reward = parse("reward.json", b'{"correct": 1, "fast": 0.5}')
-    assert (reward.value, reward.parts) == (0.75, {"correct": 1, "fast": 0.5})
-    assert "the mean of correct, fast" in reward.warning
+def test_of_several_keys_only_a_named_one_is_the_reward():
+    parts = {"correct": 1, "fast": 0.5}
+    assert (choose("reward.json", parts, None), choose("reward.json", parts, "fast")) == (None, 0.5)
+    assert choose("reward.json", parts | {"reward": 0}, "fast") == 0.5
+    assert choose("reward.txt", {"reward": 1}, "fast") == 1
+    with pytest.raises(InvalidReward, match=r"no key 'slow'.*its keys are correct, fast"):
+        choose("reward.json", parts, "slow")
 
 
 @pytest.mark.parametrize(
@@ -52,7 +54,6 @@ def test_several_scores_are_averaged_with_a_warning():
         ("reward.json", b'{"reward": 1, "parts": {"a": 1}}', "'parts' in reward.json"),
         ("reward.json", b'{"reward": 0, "reward": 1}', "two values"),
         ("reward.json", b'{"\\ud800": 1}', "printable"),
-        ("reward.json", b'{"passed": 3, "total": 10}', 'add one named "reward"'),
     ],
 )
 def test_anything_else_is_refused_with_its_cause(name, content, cause):
@@ -69,4 +70,4 @@ def test_a_reward_is_finite_or_refused(name, content):
         reward = parse(name, content)
     except InvalidReward:
         return
-    assert all(map(math.isfinite, [reward.value, *reward.parts.values()]))
+    assert all(map(math.isfinite, reward.values()))

@@ -629,6 +629,14 @@ spec:
               taskDigest:
                 type: string
                 description: The version of the task that every attempt uses.
+              folderVolumes:
+                type: object
+                description: By container, the task's folders that are volumes, since its image's user cannot make
+                  them.
+                additionalProperties:
+                  items:
+                    type: string
+                  type: array
               attempt:
                 type: integer
                 description: The current attempt, and in the end the one that counted.

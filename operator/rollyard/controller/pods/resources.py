@@ -9,7 +9,7 @@ from rollyard.formats.task import Environment
 from rollyard.kube.client import Object
 from rollyard.util.errors import RollyardError
 
-DISK = "ephemeral-storage"
+DISK, MEMORY = "ephemeral-storage", "memory"
 
 # For the toolchain, the bundle and the sidecar's spool.
 _SIDECAR_DISK = "2Gi"
@@ -27,12 +27,18 @@ def of_task(environment: Environment) -> Resources:
     return Resources(requests=declared, limits=declared)
 
 
-def merge(*layers: Resources | None) -> Object:
-    """Later layers win. An inherited request or limit gives way where it would contradict a later one."""
+def merge(*layers: Resources | None, reserve: bool = False) -> Object:
+    """Later layers win. An inherited request or limit gives way where it would contradict a later one.
+
+    With `reserve`, a layer that limits memory and requests none requests as much.
+    """
     requests: dict[str, int | str] = {}
     limits: dict[str, int | str] = {}
     for layer in filter(None, layers):
         own_requests, own_limits = layer.requests or {}, layer.limits or {}
+        if reserve and MEMORY in own_limits:
+            # Or a node could run out, and kill a sandbox that is within its limit.
+            own_requests = {MEMORY: own_limits[MEMORY]} | own_requests
         requests |= own_requests
         limits |= own_limits
         for name in requests.keys() & limits.keys():
@@ -56,6 +62,11 @@ def for_sidecar(configured: Resources, sandbox: Object) -> Object:
     if DISK not in sandbox["limits"]:
         del resources["limits"][DISK]
     return resources
+
+
+def disk_limit(merged: Object) -> int:
+    """In bytes, or 0 for none."""
+    return int(_amount(DISK, merged["limits"].get(DISK, 0)))
 
 
 def _amount(name: str, quantity: int | str) -> Decimal:

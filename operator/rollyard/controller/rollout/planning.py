@@ -2,6 +2,7 @@
 
 import hashlib
 from collections import OrderedDict
+from collections.abc import Callable
 
 import msgspec
 from pydantic import ValidationError
@@ -10,53 +11,96 @@ from rollyard.agents.prepare import prepare
 from rollyard.api import names
 from rollyard.api.agent import AgentSpec
 from rollyard.api.base import explain
-from rollyard.api.rollout import MAX_INLINE_BYTES, DatasetTask, Grading, RolloutSpec, TaskSource, Timeouts
-from rollyard.api.settings import Settings, Tenant
-from rollyard.controller.pods.builder import build_pod, toolchain_image
-from rollyard.controller.rollout.subject import Subject
-from rollyard.controller.runtime.policy import check_dataset, start_limit
-from rollyard.formats import plan
+from rollyard.api.rollout import MAX_INLINE_BYTES, DatasetTask, RolloutSpec, TaskSource
+from rollyard.api.settings import Tenant
+from rollyard.attempts.plan import AttemptId, build_plan, isolation_of
+from rollyard.controller.pods.builder import build_pod, plan_variable, toolchain_image
+from rollyard.controller.rollout.view import RolloutView
+from rollyard.controller.runtime.inherited import with_endpoint
+from rollyard.controller.runtime.policy import check_dataset
+from rollyard.formats import codec
 from rollyard.formats.task import Environment, TaskManifest
 from rollyard.kube.client import Object
 from rollyard.storage import layout
 from rollyard.storage.store import Store
 from rollyard.tasks import datasets, inline
-from rollyard.util.durations import parse_duration
 from rollyard.util.errors import RollyardError
 
 _REMEMBERED_TASKS = 256
+_VOLUMES_SECONDS = 3600  # since a tag can come to mean another image
 
 
 class Planner:
-    """Raises StoreError if the store is down, and another RollyardError for a Rollout that cannot work."""
+    """Plans pods, and remembers what that took: tasks' manifests, and which images need volumes."""
 
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+    def __init__(self, now: Callable[[], float]) -> None:
+        self._now = now
         self._manifests: OrderedDict[tuple[str, bytes], TaskManifest] = OrderedDict()
+        self._volumes: dict[tuple[object, ...], tuple[float, dict[str, list[str]]]] = {}
 
-    async def pod(self, subject: Subject, store: Store) -> Object:
-        """Also pins the task's version in the subject's status."""
+    async def pod(self, rollout: RolloutView, store: Store, benchmark: Object | None = None) -> Object:
+        """The open attempt's pod. It also pins the task's version in the Rollout's status.
+
+        Raises StoreError if the store is down, and another RollyardError for a Rollout that cannot work.
+        """
+        settings, tenant, status, attempt = (
+            rollout.settings(),
+            rollout.tenant,
+            rollout.status,
+            rollout.attempt,
+        )
+        assert attempt, "an attempt is open"
         try:
-            spec, agent = RolloutSpec.model_validate(subject.spec), AgentSpec.model_validate(subject.agent)
+            spec, agent = RolloutSpec.model_validate(rollout.spec), AgentSpec.model_validate(rollout.agent)
         except ValidationError as error:
             raise RollyardError(explain(error)) from error
+        agent = with_endpoint(agent, status.agent or "", benchmark)
         if spec.task.dataset:
-            spec.task.dataset.digest = subject.status.task_digest or spec.task.dataset.digest
-        dataset, task = await self._task(spec.task, subject.tenant, store)
-        subject.status.task_digest = task.digest
-        attempt = make_plan(
-            subject, spec, agent, task, datasets.bundle_uri(dataset, task.digest), self._settings
+            spec.task.dataset.digest = status.task_digest or spec.task.dataset.digest
+        dataset, task = await self._task(spec.task, tenant, store)
+        status.task_digest = task.digest
+        isolation, toolchain = isolation_of(task, spec), bool(toolchain_image(agent, settings))
+        verifier = task.verifier_environment if isolation == "Separate" else None
+        network = task.environment.network and (not verifier or verifier.network)
+        prepared = prepare(agent, status.agent or "", toolchain=toolchain, network=network)
+        prepared.capture.count_doubt = rollout.counts_doubt
+        where = AttemptId(
+            rollout.namespace,
+            rollout.name,
+            rollout.uid,
+            attempt.number,
+            rollout.artifacts.uri,
+            tenant.store.options,
         )
-        draft = subject.draft()
+        images = task.environment.image, verifier and verifier.image, isolation, task.needs_root
+        volumes = self._folder_volumes((tenant.name, *images), status.folder_volumes)
+        plan = build_plan(
+            where, task, datasets.bundle_uri(dataset, task.digest), prepared, spec, settings, volumes
+        )
+        variable, stored = plan_variable(plan)
+        if stored:
+            await store.put(stored.uri, codec.encode(plan))
+        draft = rollout.draft()
         draft.metadata = task.metadata
-        draft.provenance.capture_mode = attempt.agent.capture.mode
-        draft.provenance.isolation = attempt.isolation
+        draft.provenance.capture_mode, draft.provenance.isolation = prepared.capture.mode, isolation
+        draft.provenance.base_url = agent.model.base_url if agent.model else None
         if task.environment.gpu_types:
             draft.warnings.append("the task's gpu_types do not steer scheduling: pod.nodeSelector does")
-        pod = build_pod(attempt, draft, agent, spec, self._settings, subject.tenant)
-        if benchmark := subject.item["metadata"].get("labels", {}).get(names.BENCHMARK_LABEL):
-            pod["metadata"]["labels"][names.BENCHMARK_LABEL] = benchmark
+        pod = build_pod(plan, variable, draft, agent, spec, settings, tenant)
+        if label := rollout.item["metadata"].get("labels", {}).get(names.BENCHMARK_LABEL):
+            pod["metadata"]["labels"][names.BENCHMARK_LABEL] = label
         return pod
+
+    def _folder_volumes(
+        self, images: tuple[object, ...], own: dict[str, list[str]] | None
+    ) -> dict[str, list[str]]:
+        """What one Rollout's first pod showed of its images spares the next Rollouts theirs."""
+        now = self._now()
+        if own:
+            fresh = {key: each for key, each in self._volumes.items() if each[0] > now}
+            self._volumes = fresh | {images: (now + _VOLUMES_SECONDS, own)}
+        until, volumes = self._volumes.get(images, (0, {}))
+        return volumes if until > now else {}
 
     async def _task(self, source: TaskSource, tenant: Tenant, store: Store) -> tuple[str, TaskManifest]:
         uri = source.dataset.uri if source.dataset else layout.inline_dataset(tenant.store.url, tenant.name)
@@ -100,46 +144,4 @@ def _with_images(task: TaskManifest, source: DatasetTask) -> TaskManifest:
         task,
         environment=filled(task.environment, source.image),
         verifier_environment=verifier and filled(verifier, source.verifier_image),
-    )
-
-
-def make_plan(
-    subject: Subject, spec: RolloutSpec, agent: AgentSpec, task: TaskManifest, bundle: str, settings: Settings
-) -> plan.Plan:
-    grading, own, default = spec.grading or Grading(), spec.timeouts or Timeouts(), settings.defaults.timeouts
-    isolation = grading.isolation or ("Separate" if task.separate else "Shared")
-    verifier = task.verifier_environment if isolation == "Separate" else None
-    for label, environment in (("", task.environment), ("'s verifier", verifier)):
-        if environment and not environment.image:
-            raise RollyardError(
-                f"the task{label} has no image: run `rollyard tasks build` and push it again, "
-                f"or give an image for environment {environment.digest}"
-            )
-
-    def limit(given: str | None, of_task: float | None, fallback: str) -> float:
-        return parse_duration(given) if given else of_task or parse_duration(fallback)
-
-    return plan.Plan(
-        namespace=subject.namespace,
-        name=subject.name,
-        uid=subject.uid,
-        attempt=subject.status.attempt or 0,
-        artifacts=subject.artifacts.uri,
-        store_options=subject.tenant.store.options,
-        bundle=bundle,
-        task=task,
-        agent=prepare(
-            agent,
-            subject.status.agent or "",
-            toolchain=bool(toolchain_image(agent, settings)),
-            network=task.environment.network,
-        ),
-        timeouts=plan.Timeouts(
-            start=start_limit(subject.spec, settings),
-            agent=limit(own.agent, task.agent.timeout_seconds, default.agent),
-            grading=limit(own.grading, task.verifier.timeout_seconds, default.grading),
-            store=parse_duration(settings.store_retry_for),
-        ),
-        isolation=isolation,
-        require_files=grading.require_files or [],
     )

@@ -15,6 +15,8 @@ _SIDECAR_NOTICES_SECONDS = 30  # and commits, if it ever heard from the runner t
 
 
 class Wait(NamedTuple):
+    """What is being waited for, and when to give up."""
+
     reason: str
     message: str
     until: float | None
@@ -30,6 +32,7 @@ class Over(NamedTuple):
 def progress(
     pod: PodFacts, now: float, *, opened_at: float, start_limit: float, node_limit: float
 ) -> Wait | Over:
+    """Whether the pod's attempt is over. The two limits are in seconds, from `opened_at` and from silence."""
     if pod.ended:
         return Over()
     if pod.grace_ends_at is not None or pod.capture.state == "terminated":
@@ -44,7 +47,7 @@ def progress(
         return blocked_by(obstacle(pod), now, opened_at=opened_at, start_limit=start_limit)
     if pod.node_silent_since is not None:
         if now >= pod.node_silent_since + node_limit:
-            message = f"the pod's node has not been ready for {format_duration(node_limit)}"
+            message = f"the pod's node {pod.node} has not been ready for {format_duration(node_limit)}"
             return Over(Failure(outcome=Outcome.DISRUPTED, message=message))
         return Wait("NodeNotReady", "the pod's node is not ready", pod.node_silent_since + node_limit, True)
     if dead := dead_runner(pod):
@@ -68,6 +71,7 @@ def is_young(pod: PodFacts, now: float) -> bool:
 
 
 def blocked_by(blocked: Obstacle, now: float, *, opened_at: float, start_limit: float) -> Wait | Over:
+    """Whether an obstacle to starting is still worth waiting out."""
     if blocked.final:
         return Over(blocked.failure())
     if blocked.reason == GATED:

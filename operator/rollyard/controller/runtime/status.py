@@ -3,11 +3,10 @@
 from typing import Any
 
 from rollyard.api.base import StatusModel
+from rollyard.attempts.result import MAX_MESSAGE
 from rollyard.controller.runtime.context import Context
 from rollyard.kube.client import Kind, Object
 from rollyard.util.timestamps import timestamp
-
-MAX_MESSAGE = 1000
 
 
 def conditions(item: Object, holds: str | None, reason: str, message: str, now: float) -> list[Object]:

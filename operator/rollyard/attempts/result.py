@@ -2,27 +2,31 @@
 
 import msgspec
 
-from rollyard.api.rollout import AttemptStatus, RolloutStatus, UsageStatus
-from rollyard.attempts.classify import Verdict, agent_ending
+from rollyard.api.rollout import RolloutStatus
+from rollyard.attempts.classify import agent_ending
 from rollyard.attempts.pod_facts import PodFacts
-from rollyard.controller.runtime.status import MAX_MESSAGE
-from rollyard.formats.outcomes import RULES
+from rollyard.attempts.verdict import Verdict
+from rollyard.formats.outcomes import Outcome
 from rollyard.formats.report import Report
 from rollyard.formats.result import Result
 from rollyard.util.timestamps import seconds, timestamp
+
+MAX_MESSAGE = 1000
 
 
 def make_result(
     draft: Result, verdict: Verdict, report: Report | None, pod: PodFacts | None, now: float
 ) -> Result:
+    """Completes the draft, which holds what was known before the pod ran."""
     message = verdict.message[:MAX_MESSAGE]
     result = msgspec.structs.replace(
         draft,
         phase=verdict.phase,
         outcome=verdict.outcome.value,
-        cause=RULES[verdict.outcome].cause.value,
+        cause=verdict.cause.value,
         message=message,
         reward=verdict.reward,
+        doubt=verdict.doubt,
         completion_time=timestamp(now),
         attempts=[
             msgspec.structs.replace(each, outcome=verdict.outcome.value, message=message)
@@ -49,8 +53,10 @@ def make_result(
 def _add_report(result: Result, report: Report) -> None:
     result.timings = dict(report.timings)
     result.warnings = result.warnings + report.warnings
-    if report.grading and result.reward is not None:
+    if report.grading and (result.reward is not None or result.outcome == Outcome.NO_REWARD_KEY):
         result.rewards = report.grading.rewards
+    if result.outcome == Outcome.TAMPERED:
+        result.tampering = report.tampering
     if ending := agent_ending(report):
         result.agent_outcome = ending.outcome.value
     if agent := report.agent:
@@ -65,29 +71,12 @@ def _add_report(result: Result, report: Report) -> None:
 
 
 def final_status(status: RolloutStatus, result: Result) -> RolloutStatus:
+    """The status takes each field of the result that it has a field of the same name for."""
     opened = {each.number: each.start_time for each in status.attempts or ()}
-    attempts = [
-        AttemptStatus(**msgspec.structs.asdict(each), start_time=opened.get(each.number))
-        for each in result.attempts
-    ]
-    shared = (
-        "phase",
-        "outcome",
-        "cause",
-        "message",
-        "reward",
-        "score",
-        "context_limited",
-        "start_time",
-        "completion_time",
-    )
-    return status.model_copy(
-        update={name: getattr(result, name) for name in shared}
-        | {
-            "rewards": result.rewards or None,
-            "task_digest": result.provenance.task_digest,
-            "attempt": result.attempt or None,
-            "attempts": attempts or None,
-            "usage": UsageStatus(**msgspec.structs.asdict(result.usage)),
-        }
+    fields = msgspec.to_builtins(result)
+    for attempt in fields["attempts"]:
+        attempt["startTime"] = opened.get(attempt["number"])
+    absent = dict.fromkeys(name for name in ("rewards", "attempt", "attempts") if not fields[name])
+    return RolloutStatus.model_validate(
+        status.dump() | fields | absent | {"taskDigest": result.provenance.task_digest}
     )

@@ -4,18 +4,21 @@ import json
 from dataclasses import replace
 from pathlib import Path
 
-import msgspec
 import pytest
 
-from rollyard.attempts.classify import classify, of
+from rollyard.attempts.classify import classify
 from rollyard.attempts.pod_facts import read_pod
+from rollyard.attempts.verdict import Verdict
 from rollyard.controller.rollout.progress import Over, progress
+from rollyard.formats import codec
 from rollyard.formats.report import Report
 
 
 def recorded(name):
     record = json.loads((Path(__file__).parent / f"recorded/{name}.json").read_text())
-    return read_pod(record["pod"]), msgspec.convert(record["report"], Report | None)
+    return read_pod(record["pod"]), record["report"] and codec.decode(
+        json.dumps(record["report"]), Report, name
+    )
 
 
 def at(now, pod):
@@ -27,7 +30,6 @@ def at(now, pod):
     [
         ("preempted", "Disrupted", "PreemptionByScheduler", True),
         ("refused", "StartFailed", "OutOfmemory", True),
-        ("out-of-memory", "OutOfMemory", "memory limit", False),
     ],
 )
 def test_an_ended_pod(name, outcome, words, retried):
@@ -38,8 +40,10 @@ def test_an_ended_pod(name, outcome, words, retried):
     assert words in verdict.message
 
 
-def test_a_memory_kill_that_raced_to_reason_error_is_still_one():
-    pod, report = recorded("out-of-memory")
+def test_a_memory_kill_is_the_agents_only_if_its_limit_was_near_even_if_it_raced_to_reason_error():
+    pod, report = recorded("out-of-memory")  # of format 1, which had no such evidence
+    assert classify(pod, report).doubt.reason == "UnprovenMemoryKill"
+    report.phases[-1].error.memory_percent = 90
     raced = replace(pod, containers=pod.containers | {"sandbox": replace(pod.sandbox, reason="Error")})
     assert classify(raced, report).outcome == "OutOfMemory"
 
@@ -48,9 +52,9 @@ def test_a_lost_node_is_waited_for_and_then_given_up():
     pod, _ = recorded("node-lost")
     assert pod.phase == "Running"
     assert at(pod.node_silent_since + 299, pod).reason == "NodeNotReady"
-    verdict = of(at(pod.node_silent_since + 300, pod).failure)
+    verdict = Verdict.from_failure(at(pod.node_silent_since + 300, pod).failure)
     assert (verdict.outcome, verdict.retried) == ("Disrupted", True)
-    assert verdict.message == "the pod's node has not been ready for 5m"
+    assert verdict.message == f"the pod's node {pod.node} has not been ready for 5m"
 
 
 @pytest.mark.parametrize("reason", ["CrashLoopBackOff", "ImagePullBackOff", "InvalidImageName"])

@@ -1,12 +1,15 @@
 import json
+import time
 
 import pytest
 
 from rollyard.api.rollout import Resources
 from rollyard.api.settings import Settings
 from rollyard.controller.pods import resources
+from rollyard.controller.pods.builder import pod_name
 from rollyard.controller.rollout.planning import Planner
-from rollyard.controller.rollout.subject import Subject
+from rollyard.controller.rollout.view import RolloutView
+from rollyard.sidecar.transfers import fetch_plan
 from rollyard.storage.store import Store
 from rollyard.util.errors import RollyardError
 
@@ -39,9 +42,9 @@ def build(tmp_path):
         item = {
             "metadata": {"namespace": "team", "name": name, "uid": "0123456789"},
             "spec": {"agent": {"command": ["true"]}, "task": {"inline": task}} | spec,
-            "status": {"attempt": 1},
+            "status": {"attempt": 1, "attempts": [{"number": 1, "podName": pod_name(name, "0123456789", 1)}]},
         }
-        return await Planner(settings).pod(Subject(item, settings.namespaces[0]), Store())
+        return await Planner(time.time).pod(RolloutView(item, settings.namespaces[0], settings), Store())
 
     return build
 
@@ -83,8 +86,8 @@ async def test_the_rollout_wins_over_the_task_which_wins_over_the_chart(build):
         timeouts={"agent": "1m"},
         sandbox={"resources": {"limits": {"memory": "256Mi"}}},
     )
-    timeouts = plan_of(pod)["timeouts"]
-    assert (timeouts["agent"], timeouts["grading"], timeouts["start"]) == (60, 80, 600)
+    timeouts = {phase["kind"]: phase["seconds"] for phase in plan_of(pod)["phases"]}
+    assert (timeouts["agent"], timeouts["grade"], timeouts["connect"]) == (60, 80, 600)
     assert containers(pod)["sandbox"]["resources"] == {
         "requests": {"cpu": "2000m", "memory": "256Mi"},
         "limits": {"cpu": "2000m", "memory": "256Mi", "ephemeral-storage": "1Gi"},
@@ -110,12 +113,27 @@ async def test_the_longest_name_still_makes_a_valid_pod(build):
         ({"task": {"dataset": {"uri": "s3://b/data-of-others", "name": "t"}}}, "datasetPrefixes"),
         ({"task": {"dataset": {"uri": "s3://b/data/../other", "name": "t"}}}, "datasetPrefixes"),
         ({"files": {"a": "é" * 140_000}}, "over the limit of 256 KiB"),
-        ({"agent": {"command": ["x" * 65_000] * 2}}, "over the limit of 120 KiB"),
     ],
 )
 async def test_what_cannot_work_is_refused_with_the_fix(build, spec, words):
     with pytest.raises(RollyardError, match=words):
         await build(**spec)
+
+
+async def test_a_large_plan_travels_through_the_store(build):
+    command = ["x" * 65_000] * 3
+    variable = containers(await build(agent={"command": command}))["capture"]["env"][0]
+    assert len(variable["value"]) < 1000
+    assert (await fetch_plan({variable["name"]: variable["value"]})).agent.launch.command == command
+
+
+@pytest.mark.parametrize(("requests", "reserved"), [({}, "8Gi"), ({"memory": "1Gi"}, "1Gi")])
+async def test_a_sandbox_reserves_the_memory_that_it_may_use_unless_told(build, requests, reserved):
+    pod = await build(
+        files={"task.toml": TASK_TOML},
+        sandbox={"resources": {"requests": requests, "limits": {"memory": "8Gi"}}},
+    )
+    assert containers(pod)["sandbox"]["resources"]["requests"]["memory"] == reserved
 
 
 def test_a_later_request_lifts_an_inherited_limit():

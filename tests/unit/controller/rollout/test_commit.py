@@ -2,14 +2,14 @@ import asyncio
 
 import pytest
 
-from rollyard.controller.rollout.commit import settle
+from rollyard.controller.rollout.commit import claim
 from rollyard.formats import codec
 from rollyard.formats.outcomes import Failure, Outcome
-from rollyard.formats.report import AgentRun, Grading, Report
 from rollyard.storage.layout import Artifacts
 from rollyard.storage.store import Store
+from tests.unit.attempts.reports import failure, report
 
-GRADED = codec.encode(Report(agent=AgentRun(exit_code=0), grading=Grading(reward=1)))
+GRADED = codec.encode(report())
 GAVE_UP = Failure(outcome=Outcome.START_FAILED, message="no image")
 
 
@@ -20,10 +20,10 @@ def artifacts(tmp_path):
 
 async def test_a_claim_shuts_the_sidecar_out_and_survives_a_restart(artifacts):
     store = Store()
-    first, _ = await settle(store, artifacts, 1, None, cancelled=None, failure=GAVE_UP)
+    first = await claim(store, artifacts, 1, GAVE_UP)
     assert not await store.put_if_absent(artifacts.report(1), GRADED)
-    again, _ = await settle(Store(), artifacts, 1, None, cancelled=None)
-    assert first.outcome == again.outcome == "StartFailed"
+    again = await claim(Store(), artifacts, 1, failure("Disrupted"))
+    assert first.failure.outcome == again.failure.outcome == "StartFailed"
 
 
 async def test_a_race_between_commit_and_cancel_has_one_winner(artifacts):
@@ -34,7 +34,7 @@ async def test_a_race_between_commit_and_cancel_has_one_winner(artifacts):
         return await store.put_if_absent(artifacts.report(attempt), GRADED)
 
     for attempt in range(30):
-        committed, (verdict, _) = await asyncio.gather(
-            commit(attempt), settle(store, artifacts, attempt, None, cancelled="cancelled")
+        committed, winner = await asyncio.gather(
+            commit(attempt), claim(store, artifacts, attempt, failure("Cancelled"))
         )
-        assert (verdict.outcome, verdict.reward) == (("Completed", 1) if committed else ("Cancelled", None))
+        assert winner.author == ("sidecar" if committed else "operator")

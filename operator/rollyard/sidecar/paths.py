@@ -4,9 +4,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rollyard.formats import pod
+from rollyard.formats.plan import SANDBOX
 
 
-class Places(NamedTuple):
+class PodPaths(NamedTuple):
+    """As they are in a pod. Tests move them into a folder."""
+
     # In the sidecar's container.
     work: Path = Path(pod.WORK_DIR)
     sandbox_socket: Path = Path(pod.SANDBOX_SOCKET)
@@ -21,3 +24,10 @@ class Places(NamedTuple):
     agent_logs: str = "/logs/agent"
     verifier_logs: str = "/logs/verifier"
     artifacts: str = "/logs/artifacts"
+
+    @property
+    def tests_snapshot(self) -> Path:
+        return self.work / "tests.snapshot"
+
+    def socket(self, container: str) -> Path:
+        return self.sandbox_socket if container == SANDBOX else self.grader_socket

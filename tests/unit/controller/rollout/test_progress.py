@@ -2,13 +2,13 @@ from dataclasses import replace
 
 import pytest
 
-from rollyard.attempts.classify import of
-from rollyard.attempts.pod_facts import Condition, Container, PodFacts
+from rollyard.attempts.pod_facts import ContainerFacts, PodCondition, PodFacts
+from rollyard.attempts.verdict import Verdict
 from rollyard.controller.rollout.progress import SETTLE_SECONDS, Over, Wait, progress
 
-UP = Container("running", started_at=1)
+UP = ContainerFacts("running", started_at=1)
 RUNNING = PodFacts(phase="Running", containers={"capture": UP, "sandbox": UP}, deadline_at=5000)
-NO_RUNNER = Container(
+NO_RUNNER = ContainerFacts(
     "terminated", "StartError", "/rollyard/runner/lib/ld.so: no such file or directory", 128
 )
 
@@ -22,14 +22,14 @@ def pending(**containers):
 
 
 def waiting(reason, message):
-    return Container(reason=reason, message=message, image="example/task")
+    return ContainerFacts(reason=reason, message=message, image="example/task")
 
 
 @pytest.mark.parametrize(
     ("pod", "cause", "outcome", "retried"),
     [
         (
-            PodFacts(unschedulable=Condition(message="Insufficient cpu")),
+            PodFacts(unschedulable=PodCondition(message="Insufficient cpu")),
             "Insufficient cpu",
             "StartFailed",
             True,
@@ -55,7 +55,7 @@ def test_an_obstacle_is_shown_while_waiting_and_named_in_the_end(pod, cause, out
     state = at(599, pod)
     assert cause in state.message
     assert state.until == 600
-    verdict = of(at(600, pod).failure)
+    verdict = Verdict.from_failure(at(600, pod).failure)
     assert (verdict.outcome, verdict.retried) == (outcome, retried)
     assert cause in verdict.message
 
@@ -65,7 +65,7 @@ def test_an_image_name_that_can_never_work_is_not_waited_for():
 
 
 def test_a_secret_that_arrives_late_costs_only_an_attempt():
-    assert of(at(10, pending(sandbox=NO_RUNNER)).failure).retried
+    assert Verdict.from_failure(at(10, pending(sandbox=NO_RUNNER)).failure).retried
 
 
 def test_both_halves_of_a_failing_pull_read_the_same():
@@ -88,7 +88,7 @@ def test_a_pod_whose_node_never_answers_is_still_given_up():
 
 
 def with_ended(name, exit_code, finished_at):
-    ended = Container("terminated", "Error", "no \x1b[2Jlibrary\n", exit_code, 100, finished_at)
+    ended = ContainerFacts("terminated", "Error", "no \x1b[2Jlibrary\n", exit_code, 100, finished_at)
     return replace(RUNNING, containers=RUNNING.containers | {name: ended})
 
 

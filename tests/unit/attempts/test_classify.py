@@ -5,33 +5,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rollyard.attempts.classify import classify
-from rollyard.attempts.pod_facts import Condition, Container, PodFacts
+from rollyard.attempts.pod_facts import ContainerFacts, PodCondition, PodFacts
 from rollyard.formats.capture import CaptureSummary, Usage
 from rollyard.formats.outcomes import RULES, Cause, Failure, Graded, Outcome
 from rollyard.formats.report import AgentRun, Grading, Report
+from tests.unit.attempts.reports import ENDED, failure, phase, report, with_container
 
-DONE = Container("terminated", "Completed", exit_code=0, started_at=100, finished_at=200)
-ENDED = PodFacts(phase="Succeeded", containers={"capture": DONE, "sandbox": DONE})
-PREEMPTED = replace(ENDED, disruption=Condition("PreemptionByScheduler", "to make room", 150))
+PREEMPTED = replace(ENDED, disruption=PodCondition("PreemptionByScheduler", "to make room", 150))
 EVICTED = replace(ENDED, phase="Failed", reason="Evicted", message="Container sandbox exceeded its limit")
-REWARDED = Grading(reward=1)
-
-
-def failure(outcome):
-    return Failure(outcome=outcome, message="because")
-
-
-def report(*, capture=None, grading=REWARDED, failed=None, **agent):
-    return Report(
-        agent=AgentRun(**{"exit_code": 0} | agent),
-        capture=CaptureSummary(usage=Usage(), **capture or {}),
-        grading=grading,
-        failure=failed and failure(failed),
-    )
-
-
-def with_container(pod, name, **changes):
-    return replace(pod, containers=pod.containers | {name: replace(pod.container(name), **changes)})
 
 
 @pytest.mark.parametrize(
@@ -43,8 +24,7 @@ def with_container(pod, name, **changes):
         (report(oom_kills=1), "Completed"),
         (report(exit_code=137, oom_killed=True), "OutOfMemory"),
         (report(exit_code=1, capture={"context_limited": True}), "ContextLimited"),
-        (report(exit_code=1, capture={"recovered_from_overflow": True}), "Completed"),
-        (report(exit_code=2, capture={"recovered_from_overflow": True}), "AgentFailed"),
+        (report(exit_code=1, capture={"recovered_from_overflow": True}), "AgentFailed"),
         (
             report(exit_code=1, capture={"context_limited": True, "budget_exceeded": "calls"}),
             "BudgetExceeded",
@@ -72,7 +52,9 @@ def test_each_rank_hides_the_next():
 
 
 def test_a_dead_grader_is_not_a_zero():
-    verdict = classify(ENDED, report(timed_out=True, grading=Grading(failure=failure(Outcome.GRADER_FAILED))))
+    verdict = classify(
+        ENDED, report(timed_out=True, control=None, grading=Grading(failure=failure(Outcome.GRADER_FAILED)))
+    )
     assert (verdict.outcome, verdict.reward, verdict.phase) == ("GraderFailed", None, "Failed")
 
 
@@ -82,7 +64,7 @@ def test_an_agent_that_starved_the_grader_does_not_escape_its_zero():
 
 
 def test_deleting_a_pod_that_had_already_ended_earns_no_retry():
-    lost = report(failed=Outcome.SANDBOX_LOST, grading=None)
+    lost = report(phase("grade", "brokenByAgent"), grading=None)
     assert classify(replace(ENDED, deleted_at=201), lost).outcome == "SandboxLost"
     assert classify(replace(ENDED, deleted_at=199), lost).outcome == "Disrupted"
 
@@ -90,13 +72,13 @@ def test_deleting_a_pod_that_had_already_ended_earns_no_retry():
 def test_the_pods_own_disk_limit_is_the_agents_doing_and_node_pressure_is_not():
     stopped = report(failed=Outcome.DISRUPTED, grading=None)
     assert classify(EVICTED, stopped).outcome == classify(EVICTED, None).outcome == "DiskLimit"
-    pressure = replace(EVICTED, disruption=Condition("TerminationByKubelet", "low on disk", 150))
+    pressure = replace(EVICTED, disruption=PodCondition("TerminationByKubelet", "low on disk", 150))
     assert classify(pressure, stopped).outcome == "Disrupted"
     assert classify(EVICTED, Report(failure=failure(Outcome.DISRUPTED))).outcome == "SetupFailed"
 
 
 def test_an_eviction_that_erased_the_containers_is_not_taken_for_a_refusal():
-    erased = Container("terminated", "ContainerStatusUnknown", exit_code=137)
+    erased = ContainerFacts("terminated", "ContainerStatusUnknown", exit_code=137)
     pod = replace(EVICTED, containers={"capture": erased, "sandbox": erased})
     assert classify(pod, None).outcome == "DiskLimit"
     refused = replace(pod, message="Pod was rejected: The node had condition: [DiskPressure].")
@@ -123,7 +105,7 @@ failures = st.none() | st.builds(
     recoverable=st.booleans(),
 )
 containers = st.builds(
-    Container,
+    ContainerFacts,
     state=st.sampled_from(["waiting", "running", "terminated"]),
     reason=st.sampled_from(
         ["", "Error", "OOMKilled", "StartError", "ImagePullBackOff", "InvalidImageName", "New"]
@@ -133,7 +115,7 @@ containers = st.builds(
     started_at=moments,
     finished_at=moments,
 )
-conditions = st.none() | st.builds(Condition, since=moments)
+conditions = st.none() | st.builds(PodCondition, since=moments)
 pods = st.none() | st.builds(
     PodFacts,
     phase=st.sampled_from(["Pending", "Running", "Succeeded", "Failed", "Unknown"]),
@@ -145,7 +127,11 @@ pods = st.none() | st.builds(
     deadline_at=moments,
 )
 reports = st.none() | st.builds(
-    Report,
+    lambda agent, grading, error, **fields: Report(
+        phases=[phase("agent", agent=agent), phase("grade", error, grading=grading)], **fields
+    ),
+    error=st.sampled_from([None, "refused", "unresponsive", "exited", "brokenByAgent"]),
+    control=st.sampled_from([None, "oracle", "nop"]),
     author=st.sampled_from(["sidecar", "operator"]),
     failure=failures,
     agent=st.none()

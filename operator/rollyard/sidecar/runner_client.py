@@ -8,11 +8,11 @@ from pathlib import Path
 
 from rollyard.runner import protocol
 from rollyard.runner.protocol import Fields, Frame
-from rollyard.sidecar.errors import Gone, Lost, Refused
+from rollyard.sidecar.errors import RunnerError, RunnerExited, RunnerRefused, RunnerUnresponsive
 from rollyard.util.durations import format_duration
 
-PATIENCE = 60.0  # seconds, for a request that takes a healthy runner no time
-TRANSFER_PATIENCE = 5 * PATIENCE
+REQUEST_TIMEOUT = 60.0  # seconds, for a request that takes a healthy runner no time
+TRANSFER_TIMEOUT = 5 * REQUEST_TIMEOUT
 
 _DRAFT = ".new"
 _MAX_OUTPUT = protocol.OUTPUT_HEAD + protocol.OUTPUT_TAIL + 1024
@@ -31,12 +31,12 @@ def listen(path: Path) -> socket.socket:
     return listener
 
 
-async def accept(listener: socket.socket, name: str) -> "Link":
+async def accept(listener: socket.socket, name: str) -> "RunnerClient":
     """Takes one connection and removes the socket, before anything but the runner exists to connect."""
     with listener:
         connection, _ = await asyncio.get_running_loop().sock_accept(listener)
         Path(listener.getsockname().removesuffix(_DRAFT)).unlink()
-    return Link(name, *await asyncio.open_unix_connection(sock=connection))
+    return RunnerClient(name, *await asyncio.open_unix_connection(sock=connection))
 
 
 class Job:
@@ -52,13 +52,16 @@ class Job:
         return self.output[-limit:].decode(errors="replace").strip()
 
 
-class Link:
+class RunnerClient:
+    """Sends one request at a time to a runner, and keeps up with its jobs."""
+
     def __init__(self, name: str, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self.name = name
         self._reader, self._writer = reader, writer
         self._jobs: list[Job] = []
         self._answers: asyncio.Queue[Frame | None] = asyncio.Queue(8)
-        self._lost: Lost | None = None
+        self._lost: RunnerError | None = None
+        self.memory_percent = 0  # of the container's limit, as last heard
         self._listening = asyncio.create_task(self._listen())
 
     def new_job(self) -> Job:
@@ -76,18 +79,18 @@ class Link:
 
     async def ask(self, verb: str, *, allow: float = 0, **arguments: object) -> Fields:
         """`allow` is how long the request should take by its nature."""
-        async with self._within(PATIENCE + allow):
+        async with self._within(REQUEST_TIMEOUT + allow):
             await self._request(verb, arguments)
             return await self._reply(None)
 
     async def fetch(self, verb: str, sink: Sink, **arguments: object) -> Fields:
-        async with self._within(TRANSFER_PATIENCE):
+        async with self._within(TRANSFER_TIMEOUT):
             await self._request(verb, arguments)
             return await self._reply(sink)
 
     @contextlib.asynccontextmanager
     async def sending(self, verb: str, **arguments: object) -> AsyncIterator[Sink]:
-        async with self._within(TRANSFER_PATIENCE):
+        async with self._within(TRANSFER_TIMEOUT):
             await self._request(verb, arguments)
             yield self._send
             await self._send((protocol.END, b""))
@@ -99,7 +102,9 @@ class Link:
             async with asyncio.timeout(seconds):
                 yield
         except TimeoutError:
-            raise Lost(f"the {self.name}'s runner did not answer in {format_duration(seconds)}") from None
+            raise RunnerUnresponsive(
+                f"the {self.name}'s runner did not answer in {format_duration(seconds)}"
+            ) from None
 
     async def _request(self, verb: str, arguments: Fields) -> None:
         await self._send((protocol.REQUEST, protocol.encode({"verb": verb, **arguments})))
@@ -117,7 +122,7 @@ class Link:
             if frame[0] == protocol.REPLY:
                 reply = protocol.decode(frame[1])
                 if "error" in reply:
-                    raise Refused(reply["error"])
+                    raise RunnerRefused(reply["error"])
                 return reply
             if sink:
                 await sink(frame)
@@ -133,7 +138,7 @@ class Link:
         except (EOFError, ConnectionError):
             self._lost = self._gone()
         except (ValueError, LookupError, TypeError) as error:
-            self._lost = Lost(f"the {self.name}'s runner broke the protocol ({error})")
+            self._lost = RunnerUnresponsive(f"the {self.name}'s runner broke the protocol ({error})")
         for job in self._jobs:
             job.over.set()
         await self._answers.put(None)
@@ -147,8 +152,10 @@ class Link:
             job = self._jobs[ending["job"]]
             job.exit_code = int(ending["code"])
             job.over.set()
+        elif kind == protocol.MEMORY:
+            self.memory_percent = int(protocol.decode(payload)["percent"])
         else:
             await self._answers.put((kind, payload))
 
-    def _gone(self) -> Gone:
-        return Gone(f"the {self.name}'s runner ended unexpectedly")
+    def _gone(self) -> RunnerExited:
+        return RunnerExited(f"the {self.name}'s runner ended unexpectedly")

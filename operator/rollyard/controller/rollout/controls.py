@@ -1,0 +1,96 @@
+"""Runs the control that an attempt's verdict waits for: its task and grading, with `oracle` or `nop`.
+
+A control is a Rollout of its own, so it is scheduled, retried and committed like any other. Its result stays
+in the store, where the other Rollouts of a Benchmark that have the same task find it. It is not shared
+further, since whether tests work can change with the day, as when they install from a mirror.
+"""
+
+import hashlib
+
+from rollyard.api import names
+from rollyard.api.rollout import RUN_OPTIONS, TERMINAL_PHASES
+from rollyard.attempts.controls import Control
+from rollyard.controller.rollout.view import RolloutView
+from rollyard.controller.runtime.context import Context, Key
+from rollyard.formats.benchmark import Slot
+from rollyard.formats.report import Report
+from rollyard.formats.result import Result
+from rollyard.kube.client import ROLLOUTS, Object
+from rollyard.storage import layout
+from rollyard.storage.store import Store
+
+
+def folder_of(rollout: RolloutView) -> str:
+    """Where its control's files go: by the task's digest and the retry round, for a Benchmark's Rollout."""
+    slots, _, name = rollout.artifacts.uri.rpartition("/")
+    if not (rollout.shares_folder and (slot := Slot.parse(name))):
+        return layout.join(rollout.artifacts.uri, "control")
+    digest = (rollout.status.task_digest or name).removeprefix("sha256:")
+    return layout.join(slots.rpartition("/")[0], "controls", f"{digest}-r{slot.round}")
+
+
+async def load(store: Store, rollout: RolloutView) -> Control | None:
+    """How its control ended, if it has."""
+    artifacts = layout.Artifacts(folder_of(rollout))
+    if not (result := await store.load(artifacts.result, Result)):
+        return None
+    return Control(result.outcome, result.message, await store.load(artifacts.report(result.attempt), Report))
+
+
+def build_control(rollout: RolloutView, agent: str) -> Object:
+    """The control's manifest. The agent's time limit is left out, since it was not set for a solution."""
+    folder, metadata = folder_of(rollout), rollout.item["metadata"]
+    spec = {key: rollout.spec[key] for key in (*RUN_OPTIONS, "task") if key in rollout.spec and key != "tags"}
+    spec["timeouts"] = {key: value for key, value in spec.get("timeouts", {}).items() if key != "agent"}
+    if dataset := spec["task"].get("dataset"):
+        spec["task"] = {"dataset": dataset | {"digest": rollout.status.task_digest or dataset.get("digest")}}
+    pinned = {
+        key: value for key, value in metadata.get("annotations", {}).items() if key == names.PINNED_ANNOTATION
+    }
+    return {
+        "apiVersion": names.API_VERSION,
+        "kind": "Rollout",
+        "metadata": {
+            "name": f"control-{hashlib.sha256(folder.encode()).hexdigest()[:16]}",
+            "labels": {names.ROLE_LABEL: "control"},
+            "annotations": pinned | {names.CONTROL_ANNOTATION: folder},
+            "ownerReferences": [
+                {"apiVersion": names.API_VERSION, "kind": "Rollout", "name": rollout.name, "uid": rollout.uid}
+            ],
+        },
+        "spec": spec | {"agent": {"preset": agent}},
+    }
+
+
+async def request(context: Context, rollout: RolloutView, agent: str) -> str:
+    """Creates the control, or joins the Rollouts that own it and wait for it. Returns its name."""
+    body = build_control(rollout, agent)
+    name, (reference,) = body["metadata"]["name"], body["metadata"]["ownerReferences"]
+    if not (control := context.cache.get(ROLLOUTS, rollout.namespace, name)):
+        await context.create(ROLLOUTS, rollout.namespace, body)
+    elif reference not in (owners := control["metadata"].get("ownerReferences", [])):
+        version = control["metadata"]["resourceVersion"]
+        change = {"metadata": {"resourceVersion": version, "ownerReferences": [*owners, reference]}}
+        context.cache.put(ROLLOUTS, await context.kube.patch(ROLLOUTS, rollout.namespace, name, change))
+    return str(name)
+
+
+def waiting_for(context: Context, control: Object) -> list[Key]:
+    """The Rollouts that own a control and have not ended."""
+    namespace = control["metadata"]["namespace"]
+    owners = (
+        context.cache.get(ROLLOUTS, namespace, each["name"])
+        for each in control["metadata"].get("ownerReferences", ())
+    )
+    return [
+        Key("Rollout", namespace, owner["metadata"]["name"])
+        for owner in owners
+        if owner and owner["status"].get("phase") not in TERMINAL_PHASES
+    ]
+
+
+async def dismiss(context: Context, control: Object) -> None:
+    """Wakes those that wait for a control that has ended, and deletes it."""
+    for key in waiting_for(context, control):
+        context.queue.add(key)
+    await context.delete(ROLLOUTS, control)

@@ -1,0 +1,91 @@
+"""Gathers what a decision about a Rollout needs, and reads the store only where the answer could matter."""
+
+import asyncio
+import contextlib
+from dataclasses import dataclass
+
+from rollyard.attempts.classify import is_graded
+from rollyard.attempts.controls import Control
+from rollyard.attempts.pod_facts import PodFacts, read_pod
+from rollyard.attempts.starting import GATED
+from rollyard.controller.rollout import controls
+from rollyard.controller.rollout.finalize import DELETED
+from rollyard.controller.rollout.progress import Over, Wait, is_young, progress
+from rollyard.controller.rollout.view import RolloutView
+from rollyard.controller.runtime.context import Context
+from rollyard.formats.report import Report
+from rollyard.formats.result import Result
+from rollyard.kube.client import AGENT_SPECS, PODS, Object
+from rollyard.storage.store import Store, StoreError
+from rollyard.util.durations import parse_duration
+
+_PEEK_SECONDS = 2
+
+
+@dataclass(frozen=True)
+class Observed:
+    """A Rollout that has not ended, and all that is known of its current attempt."""
+
+    rollout: RolloutView
+    cancelled: str | None = None  # why
+    agent: Object | None = None  # its spec, unless its AgentSpec does not exist yet
+    result: Result | None = None  # one that is stored already
+    pod: Object | None = None
+    facts: PodFacts | None = None
+    progress: Wait | Over | None = None  # of the pod
+    report: Report | None = None
+    control: Control | None = None
+
+
+async def observe(context: Context, rollout: RolloutView, pod: Object | None) -> Observed:
+    """`pod` is the current attempt's, if the cache has it."""
+    store, artifacts, attempt = context.stores[rollout.namespace], rollout.artifacts, rollout.attempt
+    result = report = state = control = None
+    if not attempt and (rollout.shares_folder or rollout.reason):
+        # A slot's folder outlives its Rollout, and one that was waiting may have ended just before a crash.
+        result = await store.load(artifacts.result, Result)
+    # The cache may not have heard of a pod that an earlier leader made.
+    if attempt and not pod and (pod := await context.kube.get(PODS, rollout.namespace, attempt.pod_name)):
+        context.cache.put(PODS, pod)
+    if facts := read_pod(pod) if pod else None:
+        now, node_limit = context.now(), parse_duration(context.settings.node_lost_after)
+        # Time in a queue is not time spent starting.
+        opened_at = now if rollout.reason == GATED else rollout.opened_at or now
+        state = progress(
+            facts, now, opened_at=opened_at, start_limit=rollout.start_limit, node_limit=node_limit
+        )
+    report_uri = artifacts.report(attempt.number if attempt else 1)
+    if facts and isinstance(state, Wait):
+        if facts.capture.state == "terminated" or (is_young(facts, context.now()) and not context.queue):
+            report = await _peek(store, report_uri)
+    elif (attempt or rollout.shares_folder) and not result:
+        report = await store.load(report_uri, Report)
+        if report and report.control and report.agent and not is_graded(report):
+            control = await controls.load(store, rollout)
+    cancelled, agent = _cancelled(context, rollout), _agent(context, rollout)
+    return Observed(rollout, cancelled, agent, result, pod, facts, state, report, control)
+
+
+async def _peek(store: Store, uri: str) -> Report | None:
+    """An early look, which only saves time: if it fails, a later read says why."""
+    with contextlib.suppress(StoreError, TimeoutError):
+        async with asyncio.timeout(_PEEK_SECONDS):
+            return await store.load(uri, Report)
+    return None
+
+
+def _agent(context: Context, rollout: RolloutView) -> Object | None:
+    if rollout.agent:
+        return rollout.agent
+    found = context.cache.get(AGENT_SPECS, rollout.namespace, rollout.spec["agentRef"]["name"])
+    return found and found["spec"]
+
+
+def _cancelled(context: Context, rollout: RolloutView) -> str | None:
+    if rollout.spec.get("cancel"):
+        return "spec.cancel was set"
+    if "deletionTimestamp" in rollout.item["metadata"]:
+        return DELETED
+    if rollout.is_control and not controls.waiting_for(context, rollout.item):
+        return "no Rollout waits for this control any more"
+    return "Rollyard was uninstalled" if context.uninstalling else None

@@ -1,0 +1,56 @@
+"""Runs a plan's phases in order, and notes what each did. The operator draws the verdict."""
+
+import logging
+import time
+from collections.abc import Callable, Mapping
+
+from rollyard.formats.plan import Phase, PhaseKind, When
+from rollyard.formats.report import Grading, PhaseError, PhaseResult, Report
+from rollyard.sidecar.attempt import Attempt
+from rollyard.sidecar.errors import RunnerError
+from rollyard.sidecar.phases import HANDLERS
+
+log = logging.getLogger(__name__)
+
+
+def _grading(report: Report) -> Grading:
+    return report.phase(PhaseKind.GRADE).grading or Grading()
+
+
+_CONDITIONS: Mapping[When, Callable[[Report], bool]] = {
+    When.ALWAYS: lambda _: True,
+    When.NO_PROOF: lambda report: not _grading(report).proven,
+}
+
+
+async def run_phases(attempt: Attempt) -> None:
+    """Ends at the first phase that is cut short. Raises AttemptFailed or NeedsVolumes."""
+    attempt.leave_word(agent_started=False)
+    try:
+        for phase in attempt.plan.phases:
+            if _CONDITIONS[phase.when](attempt.report) and (await _run(attempt, phase)).error:
+                return
+            if phase.kind == PhaseKind.AGENT and attempt.recording.summary().failure:
+                log.info("not grading, since the model or the capture failed")
+                return
+    finally:
+        for container in attempt.containers.values():
+            container.runner.close()
+
+
+async def _run(attempt: Attempt, phase: Phase) -> PhaseResult:
+    """The result is in the report from the start, so that its facts are there however the phase ends."""
+    report, start = attempt.report, time.monotonic()
+    result = PhaseResult(kind=phase.kind, container=phase.container)
+    stage = "agent" if phase.kind == PhaseKind.AGENT else "grading" if "agent" in report.timings else "setup"
+    report.phases.append(result)
+    try:
+        await HANDLERS[phase.kind](attempt, phase, result)
+    except RunnerError as error:
+        log.warning("the %s phase was cut short: %s", phase.kind, error)
+        memory = attempt.containers[phase.container].runner.memory_percent
+        result.error = PhaseError(kind=error.kind, message=str(error), memory_percent=memory)
+    finally:
+        result.seconds = round(time.monotonic() - start, 3)
+        report.timings[stage] = round(report.timings.get(stage, 0) + result.seconds, 3)
+    return result

@@ -1,0 +1,25 @@
+"""A handler for each kind of phase. It writes its facts into the result that it is given, as it goes."""
+
+from collections.abc import Awaitable, Callable, Mapping
+
+from rollyard.formats.plan import Phase, PhaseKind
+from rollyard.formats.report import PhaseResult
+from rollyard.sidecar.attempt import Attempt
+from rollyard.sidecar.phases import agent, carry, collect, connect, grade, health, stage
+
+HANDLERS: Mapping[PhaseKind, Callable[[Attempt, Phase, PhaseResult], Awaitable[None]]] = {
+    PhaseKind.CONNECT: connect.connect,
+    PhaseKind.STAGE: stage.stage,
+    PhaseKind.SNAPSHOT: grade.snapshot,
+    PhaseKind.INSTALL: agent.install,
+    PhaseKind.HEALTH: health.start_services,
+    PhaseKind.CHECK: grade.check,
+    PhaseKind.MEASURE: carry.measure,
+    PhaseKind.AGENT: agent.run,
+    PhaseKind.COLLECT: collect.run_hook,
+    PhaseKind.STOP: collect.stop,
+    PhaseKind.SAVE: collect.save,
+    PhaseKind.CARRY: carry.carry,
+    PhaseKind.GRADE: grade.grade,
+    PhaseKind.REPEAT: grade.repeat,
+}
