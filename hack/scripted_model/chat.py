@@ -22,7 +22,8 @@ def read(request: Json) -> Conversation:
         for message in request["messages"]
     ]
     functions = [tool["function"] for tool in request.get("tools") or []]
-    return Conversation(messages, {tool["name"]: tool.get("parameters") or {} for tool in functions})
+    tools = {tool["name"]: tool.get("parameters") or {} for tool in functions}
+    return Conversation(messages, tools, request.get("max_completion_tokens") or request.get("max_tokens"))
 
 
 def whole(script: Script, request: Json, reply: Reply) -> Json:

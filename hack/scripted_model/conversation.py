@@ -11,6 +11,7 @@ class ToolCall(Struct):
     name: str
     arguments: str
     id: str = ""
+    namespace: str = ""
 
 
 class Message(Struct):
@@ -24,6 +25,7 @@ class Conversation(Struct):
     messages: list[Message]
     tools: dict[str, Json]
     """Each tool's name and the schema of its arguments."""
+    output_limit: int | None = None
 
     def assistant_turns(self) -> int:
         """The Responses API splits one turn into several items, so neighbours count once."""
@@ -33,13 +35,16 @@ class Conversation(Struct):
     def user_said(self, words: str) -> bool:
         return any(words in message.text for message in self.messages if message.role == "user")
 
+    def tool_said(self, words: str) -> bool:
+        return any(words in message.text for message in self.messages if message.role == "tool")
+
 
 class Reply(Struct):
     id: str
     model: str
     message: Message
-    finish: str
-    """stop, tool_calls, length or abort."""
+    finish: str | None
+    """stop, tool_calls or length, or whatever a fault put there."""
     prompt_ids: list[int]
     output_ids: list[int]
     logprobs: list[float]

@@ -64,7 +64,7 @@ class Call:
 
     async def _perform(self) -> web.StreamResponse:
         entry, window = self.entry, self.script.context_window
-        fault = self.session.fault_for(entry.number)
+        fault = self.session.fault_for(entry.number, self.conversation, len(self.prompt_ids))
         if fault is None and window is not None and len(self.prompt_ids) > window:
             fault = Fault(kind="overflow")
         step = self.script.steps[0]  # only the faults that spoil a reply use it
@@ -87,7 +87,7 @@ class Call:
         if fault.kind in ("overflow", "stream_overflow"):
             return await self._overflow(fault)
         if fault.kind == "abort":
-            reply.finish = "abort"
+            reply.finish = fault.finish
             return await self._send(self._pieces(reply))
         if fault.kind == "hang":
             await asyncio.Future()

@@ -6,13 +6,15 @@ from collections.abc import Iterator
 from .conversation import Conversation, Json, Message, Reply, ToolCall, halves, text_of
 from .script import Script
 
-_STOP_REASONS = {"stop": "end_turn", "tool_calls": "tool_use", "length": "max_tokens"}
+_STOP_REASONS: dict[str | None, str] = {"stop": "end_turn", "tool_calls": "tool_use", "length": "max_tokens"}
 
 
 def read(request: Json) -> Conversation:
     system = [Message("system", text_of(request["system"]))] if request.get("system") else []
     tools = {tool["name"]: tool.get("input_schema") or {} for tool in request.get("tools") or []}
-    return Conversation(system + [_message(message) for message in request["messages"]], tools)
+    return Conversation(
+        system + [_message(message) for message in request["messages"]], tools, request.get("max_tokens")
+    )
 
 
 def _message(message: Json) -> Message:
@@ -33,7 +35,7 @@ def whole(script: Script, request: Json, reply: Reply) -> Json:
         content.append({"type": "text", "text": said.text})
     for call in said.calls:
         content.append(
-            {"type": "tool_use", "id": call.id, "name": call.name, "input": json.loads(call.arguments)}
+            {"type": "tool_use", "id": call.id, "name": call.name, "input": _input(call.arguments)}
         )
     return {
         "id": f"msg_{reply.id}",
@@ -45,6 +47,14 @@ def whole(script: Script, request: Json, reply: Reply) -> Json:
         "stop_sequence": None,
         "usage": {"input_tokens": len(reply.prompt_ids), "output_tokens": len(reply.output_ids)},
     }
+
+
+def _input(arguments: str) -> object:
+    """Broken JSON stays a string, which a stream sends as it is."""
+    try:
+        return json.loads(arguments)
+    except ValueError:
+        return arguments
 
 
 def stream(script: Script, request: Json, reply: Reply) -> Iterator[Json | str]:
@@ -71,7 +81,7 @@ def _pieces(block: Json) -> tuple[Json, list[Json]]:
         deltas = [{"type": "thinking_delta", "thinking": piece} for piece in halves(block["thinking"])]
         signature = {"type": "signature_delta", "signature": block["signature"]}
         return {"thinking": "", "signature": ""}, [*deltas, signature]
-    pieces = halves(json.dumps(block["input"]))
+    pieces = halves(block["input"] if isinstance(block["input"], str) else json.dumps(block["input"]))
     return {"input": {}}, [{"type": "input_json_delta", "partial_json": piece} for piece in pieces]
 
 

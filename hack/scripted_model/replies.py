@@ -4,7 +4,7 @@ import json
 
 from . import tokens
 from .conversation import Conversation, Json, Message, Reply, ToolCall
-from .script import Step
+from .script import Call, Step
 
 SERVED_MODEL = "scripted-model"
 
@@ -14,13 +14,12 @@ _SUBMIT = "echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"  # how mini-swe-agent is 
 
 def reply_to(conversation: Conversation, step: Step, prompt_ids: list[int], number: int) -> Reply:
     commands = [step.shell] if isinstance(step.shell, str) else step.shell
-    if not (commands or step.calls or step.length) and conversation.user_said(_SUBMIT):
+    if step.submit and not (commands or step.calls or step.length) and conversation.user_said(_SUBMIT):
         commands = [_SUBMIT]
-    wanted = [_shell_call(conversation.tools, command) for command in commands]
-    wanted += [(call.name, call.arguments) for call in step.calls]
+    wanted = [_shell_call(conversation.tools, command) for command in commands] + step.calls
     calls = [
-        ToolCall(name, given if isinstance(given, str) else json.dumps(given), f"call_{number}_{index}")
-        for index, (name, given) in enumerate(wanted)
+        ToolCall(call.name, _text(call.arguments), f"call_{number}_{index}", call.namespace)
+        for index, call in enumerate(wanted)
     ]
     message = Message("assistant", step.text, step.reasoning, calls)
     output_ids = tokens.encode(tokens.body_text(message), width=2 if step.drift else 3)
@@ -37,11 +36,15 @@ def reply_to(conversation: Conversation, step: Step, prompt_ids: list[int], numb
     )
 
 
-def _shell_call(tools: dict[str, Json], command: str) -> tuple[str, Json]:
+def _text(arguments: Json | str) -> str:
+    return arguments if isinstance(arguments, str) else json.dumps(arguments)
+
+
+def _shell_call(tools: dict[str, Json], command: str) -> Call:
     name = next((name for name in _SHELL_TOOLS if name in tools), "bash")
     schema = tools.get(name, {})
     fields = schema.get("properties", {})
     field = "cmd" if "cmd" in fields else "command"
     as_list = fields.get(field, {}).get("type") == "array"
     others = {other: "A scripted command" for other in schema.get("required", []) if other != field}
-    return name, {field: ["bash", "-c", command] if as_list else command} | others
+    return Call(name=name, arguments={field: ["bash", "-c", command] if as_list else command} | others)

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from .conversation import Conversation, Json, Message, Reply, ToolCall, halves, text_of
 from .script import Script
 
+_INCOMPLETE: dict[str | None, str] = {"stop": "", "tool_calls": "", "length": "max_output_tokens"}
+
 
 def read(request: Json) -> Conversation:
     given = request["input"]
@@ -14,7 +16,7 @@ def read(request: Json) -> Conversation:
     tools = {
         tool.get("name", tool["type"]): tool.get("parameters") or {} for tool in request.get("tools") or []
     }
-    return Conversation(system + [_message(item) for item in items], tools)
+    return Conversation(system + [_message(item) for item in items], tools, request.get("max_output_tokens"))
 
 
 def _message(item: Json) -> Message:
@@ -30,14 +32,14 @@ def _message(item: Json) -> Message:
 
 def whole(script: Script, request: Json, reply: Reply) -> Json:
     prompt, output = len(reply.prompt_ids), len(reply.output_ids)
-    cut_short = reply.finish == "length"
+    reason = _INCOMPLETE.get(reply.finish, reply.finish or "unknown")
     return {
         "id": f"resp_{reply.id}",
         "object": "response",
         "created_at": int(time.time()),
         "model": reply.model,
-        "status": "incomplete" if cut_short else "completed",
-        "incomplete_details": {"reason": "max_output_tokens"} if cut_short else None,
+        "status": "incomplete" if reason else "completed",
+        "incomplete_details": {"reason": reason} if reason else None,
         "error": None,
         "output": list(_items(reply)),
         "usage": {
@@ -72,7 +74,7 @@ def _items(reply: Reply) -> Iterator[Json]:
             "name": call.name,
             "arguments": call.arguments,
             "status": "completed",
-        }
+        } | ({"namespace": call.namespace} if call.namespace else {})
 
 
 def stream(script: Script, request: Json, reply: Reply) -> Iterator[Json | str]:
@@ -81,7 +83,8 @@ def stream(script: Script, request: Json, reply: Reply) -> Iterator[Json | str]:
     events = [("created", {"response": opening})]
     for index, item in enumerate(response["output"]):
         events += [(kind, fields | {"output_index": index}) for kind, fields in _item_events(item)]
-    events.append((response["status"], {"response": response}))
+    if reply.finish:
+        events.append((response["status"], {"response": response}))
     for number, (kind, fields) in enumerate(events):
         yield {"type": f"response.{kind}", "sequence_number": number} | fields
 

@@ -15,6 +15,8 @@ class Call(Strict):
     name: str
     arguments: dict[str, Any] | str = {}
     """A string is sent as it is, so it may be broken JSON."""
+    namespace: str = ""
+    """The group that the tool is in, which only the Responses API has."""
 
 
 class Fault(Strict):
@@ -27,6 +29,14 @@ class Fault(Strict):
     message: str = "a scripted failure"
     shape: Shape | None = None
     """Whose error format to use. By default, the script's engine."""
+    finish: str | None = "abort"
+    """The finish reason of an `abort`, such as a gateway's network_error. None leaves it out."""
+    over_tokens: int | None = None
+    """Hit only requests whose prompt is longer than this."""
+    over_output_limit: int | None = None
+    """Hit only requests that allow more output tokens than this."""
+    holding: str | None = None
+    """Hit only requests in which a tool's result holds this text."""
     after: int = 0
     """Spare this many of the script's first requests."""
     count: int | None = None
@@ -42,6 +52,9 @@ class Step(Strict):
     calls: list[Call] = []
     length: bool = False
     """Stop on length."""
+    submit: bool = True
+    """A step with no calls means that the work is done, which mini-swe-agent is told by a command. False
+    sends the step as it is."""
     delay: float = 0
     hold: bool = False
     """Wait until the script is released."""

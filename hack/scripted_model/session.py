@@ -45,13 +45,18 @@ class Session:
             self._hits = {}
         self.script = script
 
-    def fault_for(self, number: int) -> Fault | None:
+    def fault_for(self, number: int, conversation: Conversation, prompt_tokens: int) -> Fault | None:
         now = time.monotonic()
         for index, fault in enumerate(self.script.faults):
             hits, first = self._hits.get(index, (0, now))
             spent = fault.count is not None and hits >= fault.count
             over = fault.seconds is not None and now - first >= fault.seconds
-            if number > fault.after and not spent and not over:
+            if (
+                number > fault.after
+                and not spent
+                and not over
+                and _aims_at(fault, conversation, prompt_tokens)
+            ):
                 self._hits[index] = (hits + 1, first)
                 return fault
         return None
@@ -70,3 +75,11 @@ class Session:
             if conversation.user_said(key):
                 return key, steps
         return "main", self.script.steps
+
+
+def _aims_at(fault: Fault, conversation: Conversation, prompt_tokens: int) -> bool:
+    return (
+        (fault.over_tokens is None or prompt_tokens > fault.over_tokens)
+        and (fault.over_output_limit is None or (conversation.output_limit or 0) > fault.over_output_limit)
+        and (fault.holding is None or conversation.tool_said(fault.holding))
+    )
