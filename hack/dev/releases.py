@@ -13,16 +13,16 @@ import yaml
 from hack.dev import builders, images, nodes
 from hack.dev.api import Api, Object, until
 from hack.dev.shell import CACHE, DEV, ROOT, TOOLS, DevError
+from rollyard.api.presets import MODEL_PRESETS
 
 RELEASE = "rollyard"
 CHART = ROOT / "charts/rollyard"
 ENV_FILE = DEV / "env"
 KUBECONFIG = DEV / "kubeconfig"
-PRESETS = ("opencode", "mini-swe-agent", "claude-code", "codex")
 
 
 def toolchains() -> list[str]:
-    return [preset for preset in PRESETS if images.exists(preset)]
+    return [preset for preset in MODEL_PRESETS if images.exists(preset)]
 
 
 def store_image() -> str:

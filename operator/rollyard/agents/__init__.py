@@ -1,1 +1,1 @@
-"""One file per preset."""
+"""Known agents, a module for each row of `api.presets.PRESETS`, and `prepare`, which resolves a spec."""

@@ -1,6 +1,6 @@
 """Claude Code, over Anthropic Messages."""
 
-from rollyard.agents.preset import PATIENCE_MILLISECONDS, ModelPreset, output_limit
+from rollyard.agents.preset import REQUEST_TIMEOUT_MS, ModelPreset, output_limit
 from rollyard.formats.agent import Launch
 from rollyard.formats.capture import CaptureConfig, ModelConfig
 from rollyard.formats.pod import AGENT_DIR
@@ -8,14 +8,14 @@ from rollyard.formats.pod import AGENT_DIR
 _HOME = f"{AGENT_DIR}/claude-code"
 
 # It has a timer for the whole request, for the first byte, for silence in a stream and for a sub-agent.
-_PATIENCE = dict.fromkeys(
+_TIMEOUTS = dict.fromkeys(
     (
         "API_TIMEOUT_MS",
         "CLAUDE_STREAM_FIRST_BYTE_TIMEOUT_MS",
         "CLAUDE_STREAM_IDLE_TIMEOUT_MS",
         "CLAUDE_ASYNC_AGENT_STALL_TIMEOUT_MS",
     ),
-    str(PATIENCE_MILLISECONDS),
+    str(REQUEST_TIMEOUT_MS),
 ) | dict.fromkeys(
     ("CLAUDE_ENABLE_BYTE_WATCHDOG", "CLAUDE_ENABLE_STREAM_WATCHDOG", "API_FORCE_IDLE_TIMEOUT"), "0"
 )
@@ -31,7 +31,7 @@ exec claude --version
 
 
 def _launch(model: ModelConfig, capture: CaptureConfig) -> Launch:
-    env = _PATIENCE | {
+    env = _TIMEOUTS | {
         "CLAUDE_CONFIG_DIR": _HOME,
         "CLAUDE_CODE_TMPDIR": f"{_HOME}/tmp",
         "IS_SANDBOX": "1",  # without it, root may not run unattended

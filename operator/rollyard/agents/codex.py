@@ -4,7 +4,7 @@ from typing import Any
 
 import tomlkit
 
-from rollyard.agents.preset import OPENAI_URL, PATIENCE_MILLISECONDS, ModelPreset
+from rollyard.agents.preset import OPENAI_URL, REQUEST_TIMEOUT_MS, ModelPreset
 from rollyard.formats.agent import Launch
 from rollyard.formats.capture import CaptureConfig, ModelConfig
 from rollyard.formats.pod import AGENT_DIR
@@ -30,7 +30,7 @@ def _config(model: ModelConfig) -> dict[str, Any]:
                 "base_url": OPENAI_URL,
                 "env_key": "OPENAI_API_KEY",
                 "wire_api": "responses",
-                "stream_idle_timeout_ms": PATIENCE_MILLISECONDS,
+                "stream_idle_timeout_ms": REQUEST_TIMEOUT_MS,
             }
         },
     }

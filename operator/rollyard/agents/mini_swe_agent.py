@@ -1,6 +1,6 @@
 """mini-swe-agent, over Chat Completions."""
 
-from rollyard.agents.preset import OPENAI_URL, PATIENCE_SECONDS, ModelPreset
+from rollyard.agents.preset import OPENAI_URL, REQUEST_TIMEOUT_SECONDS, ModelPreset
 from rollyard.formats.agent import Envelope, Launch
 from rollyard.formats.capture import CaptureConfig, ModelConfig
 from rollyard.formats.pod import AGENT_DIR
@@ -30,7 +30,7 @@ def _launch(model: ModelConfig, capture: CaptureConfig) -> Launch:
         command=[
             *("sh", f"{_HOME}/start.sh", "--model", f"openai/{model.name}", "--yolo", "--exit-immediately"),
             *("--cost-limit", "0", "--config", "mini.yaml", "--config", _TASK.path),
-            *("--config", f"model.model_kwargs.timeout={PATIENCE_SECONDS}"),
+            *("--config", f"model.model_kwargs.timeout={REQUEST_TIMEOUT_SECONDS}"),
         ],
         check=[
             "sh",

@@ -1,17 +1,10 @@
 """Turns an AgentSpec into what a sidecar needs: a launch, a model and capture settings."""
 
 import re
-from collections.abc import Mapping
-from types import MappingProxyType
+from importlib import import_module
 
 from msgspec.structs import replace
 
-from rollyard.agents.claude_code import CLAUDE_CODE
-from rollyard.agents.codex import CODEX
-from rollyard.agents.mini_swe_agent import MINI_SWE_AGENT
-from rollyard.agents.nop import NOP
-from rollyard.agents.opencode import OPENCODE
-from rollyard.agents.oracle import ORACLE
 from rollyard.agents.preset import ANTHROPIC_URL, OPENAI_URL, PLACEHOLDER_KEY, ModelPreset
 from rollyard.api.agent import AgentSpec, CaptureSpec, Limits, ModelSpec, PinSpec
 from rollyard.formats.agent import AgentPlan, Launch
@@ -20,27 +13,20 @@ from rollyard.formats.pod import INSTRUCTION_FILE
 from rollyard.util.durations import parse_duration
 from rollyard.util.errors import RollyardError
 
-PRESETS: Mapping[str, Launch | ModelPreset] = MappingProxyType(
-    {
-        "oracle": ORACLE,
-        "nop": NOP,
-        "opencode": OPENCODE,
-        "mini-swe-agent": MINI_SWE_AGENT,
-        "codex": CODEX,
-        "claude-code": CLAUDE_CODE,
-    }
-)
-
 
 class AgentError(RollyardError):
     """An AgentSpec that cannot work."""
 
 
 def prepare(spec: AgentSpec, name: str, *, toolchain: bool, network: bool = True) -> AgentPlan:
-    """`toolchain` says whether the pod will have one, from the spec or from the chart."""
+    """Resolves the spec's preset and defaults, or raises AgentError.
+
+    `toolchain` says whether the pod will have one, from the spec or from the chart, and `network` whether
+    the task has one.
+    """
     if (spec.preset is None) == (spec.command is None):
         raise AgentError("set exactly one of the agent's preset and command")
-    preset = PRESETS[spec.preset] if spec.preset else Launch(command=spec.command or [])
+    preset = _load(spec.preset) if spec.preset else Launch(command=spec.command or [])
     model = _model(spec.model) if spec.model else None
     capture = _capture(spec, preset.token_pins if isinstance(preset, ModelPreset) else ())
     capture.network = network
@@ -54,6 +40,12 @@ def prepare(spec: AgentSpec, name: str, *, toolchain: bool, network: bool = True
     launch = replace(launch, env=_common_env(model) | launch.env | own, toolchain=toolchain)
     _refuse_nul(launch)
     return AgentPlan(name=name, preset=spec.preset, launch=launch, model=model, capture=capture)
+
+
+def _load(name: str) -> Launch | ModelPreset:
+    module = name.replace("-", "_")
+    preset: Launch | ModelPreset = getattr(import_module(f"rollyard.agents.{module}"), module.upper())
+    return preset
 
 
 def _model(spec: ModelSpec) -> ModelConfig:
@@ -117,7 +109,7 @@ def _common_env(model: ModelConfig | None) -> dict[str, str]:
 
 
 def _refuse_nul(launch: Launch) -> None:
-    """YAML can spell a NUL, and no process can be started with one."""
+    """Refuses a NUL in an argument or a variable. YAML can spell one, and no process can take it."""
     if any("\0" in argument for argument in launch.command):
         raise AgentError("the agent's command holds a NUL character, which no argument can: remove it")
     for name, value in launch.env.items():

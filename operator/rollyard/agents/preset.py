@@ -15,14 +15,14 @@ PLACEHOLDER_KEY = "rollyard-placeholder"
 
 # The sidecar holds a call while it waits out the model server, and it alone enforces time limits, so an
 # agent's own request timeout must never fire. This fits a JavaScript timer, which overflows at 24.8 days.
-PATIENCE_SECONDS = 7 * 24 * 3600
-PATIENCE_MILLISECONDS = PATIENCE_SECONDS * 1000
+REQUEST_TIMEOUT_SECONDS = 7 * 24 * 3600
+REQUEST_TIMEOUT_MS = REQUEST_TIMEOUT_SECONDS * 1000
 
 _MOST_OUTPUT_TOKENS = 32000  # what OpenCode and Claude Code ask for unless told otherwise
 
 
 def output_limit(context_window: int) -> int:
-    """Servers refuse a request whose prompt and max_tokens together exceed the window."""
+    """The max_tokens that leaves room for a prompt, since servers refuse a sum that exceeds the window."""
     return min(_MOST_OUTPUT_TOKENS, max(1, context_window // 4))
 
 

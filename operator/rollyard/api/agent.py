@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal
 from pydantic import ConfigDict, Field, StringConstraints
 
 from rollyard.api.base import ApiModel, Duration, Image, Name, cel, one_of, rule
+from rollyard.api.presets import PRESETS, PresetName
 
-Preset = Literal["opencode", "mini-swe-agent", "claude-code", "codex", "oracle", "nop"]
 Engine = Literal["vllm", "sglang", "llamacpp", "openai", "anthropic"]
 
 
@@ -74,6 +74,8 @@ class Limits(ApiModel):
 
 
 _TOKENS = "has(self.capture) && self.capture.mode == 'Tokens'"
+_WITHOUT_MODEL = [name for name, dialect in PRESETS.items() if not dialect]
+_WITHOUT_CHAT = [name for name, dialect in PRESETS.items() if dialect not in (None, "chat")]
 
 
 class AgentSpec(ApiModel):
@@ -83,7 +85,7 @@ class AgentSpec(ApiModel):
         json_schema_extra=cel(
             one_of("preset", "command"),
             rule(
-                "!has(self.preset) || self.preset in ['oracle', 'nop'] || has(self.model)",
+                f"!has(self.preset) || self.preset in {_WITHOUT_MODEL} || has(self.model)",
                 "this preset needs a model",
                 "model",
             ),
@@ -93,14 +95,15 @@ class AgentSpec(ApiModel):
                 "capture",
             ),
             rule(
-                f"!({_TOKENS}) || !has(self.preset) || !(self.preset in ['claude-code', 'codex'])",
-                "capture.mode Tokens needs Chat Completions, which claude-code and codex do not speak",
+                f"!({_TOKENS}) || !has(self.preset) || !(self.preset in {_WITHOUT_CHAT})",
+                "capture.mode Tokens needs Chat Completions, "
+                f"which {' and '.join(_WITHOUT_CHAT)} do not speak",
                 "capture",
             ),
         )
     )
 
-    preset: Preset | None = None
+    preset: PresetName | None = None
     """A known agent. `oracle` runs the task's reference solution and `nop` does nothing."""
     command: list[Annotated[str, StringConstraints(max_length=65536)]] | None = Field(
         None, min_length=1, max_length=256

@@ -2,18 +2,18 @@ import json
 import re
 import subprocess
 import tomllib
-from typing import get_args
+from contextlib import nullcontext
 
 import pytest
 
 from hack.dev.shell import ROOT
-from rollyard.agents.prepare import PRESETS, prepare
-from rollyard.api.agent import AgentSpec, Preset
+from rollyard.agents.prepare import prepare
+from rollyard.api.agent import AgentSpec
+from rollyard.api.presets import MODEL_PRESETS, PRESETS
 from rollyard.formats.pod import AGENT_DIR, INSTRUCTION_FILE, PROXY_URL
 from rollyard.util.errors import RollyardError
 
 MODEL = {"name": "org/model", "baseURL": "http://engine:8000/v1", "engine": "vllm"}
-TOOLCHAINS = ["opencode", "mini-swe-agent", "codex", "claude-code"]
 
 
 def prepared(**spec):
@@ -28,8 +28,11 @@ def file_named(agent, name):
     return next(text for path, text in agent.launch.files.items() if path.endswith(f"/{name}"))
 
 
-def test_every_preset_of_the_api_is_in_the_table():
-    assert set(PRESETS) == set(get_args(Preset))
+@pytest.mark.parametrize("preset", PRESETS)
+def test_the_table_and_a_presets_module_agree_on_whether_it_needs_a_model(preset):
+    assert prepared(preset=preset, model=MODEL).preset == preset
+    with pytest.raises(RollyardError, match="needs a model") if PRESETS[preset] else nullcontext():
+        prepared(preset=preset)
 
 
 def test_a_command_is_pointed_at_the_sidecar_and_its_own_variables_win():
@@ -53,10 +56,10 @@ def test_the_model_and_the_limits_reach_the_plan():
     assert (agent.capture.max_calls, agent.capture.max_total_output_tokens) == (5, 70)
 
 
-@pytest.mark.parametrize("preset", TOOLCHAINS)
+@pytest.mark.parametrize("preset", MODEL_PRESETS)
 def test_a_preset_keeps_its_files_to_itself_and_never_learns_the_servers_address(preset):
     launch = prepared(preset=preset, model=MODEL).launch
-    assert all(path.startswith(f"{AGENT_DIR}/{preset}/") for path in launch.files)
+    assert {path.removeprefix(f"{AGENT_DIR}/").split("/")[0] for path in launch.files} == {preset}
     assert "engine:8000" not in repr(launch)
 
 
@@ -146,7 +149,7 @@ def test_the_oracle_prefers_bash_and_does_without(tmp_path, shells, used):
 
 def test_what_the_toolchains_share_is_identical():
     """Each image's context is its own folder, and only identical stages are built once."""
-    folders = [ROOT / "images" / preset for preset in TOOLCHAINS]
+    folders = [ROOT / "images" / preset for preset in MODEL_PRESETS]
     stages = {
         (folder / "Dockerfile").read_text().split("AS clients")[1].split("FROM")[0] for folder in folders
     }
