@@ -5,16 +5,15 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-import yaml
 
 from rollyard.api.benchmark import Select
 from rollyard.api.rollout import RunOptions
+from rollyard.cli.options import key_values
 from rollyard.client.specs import validated
 from rollyard.kube.client import Object
+from rollyard.util.documents import load_document
 from rollyard.util.durations import parse_duration
-from rollyard.util.errors import RollyardError
 
-_MAX_TEMPLATE_BYTES = 256 << 10
 _TASKS, _ROLLOUTS = "Which tasks", "How each rollout runs"
 
 
@@ -77,6 +76,7 @@ Tag = Annotated[
 
 
 def selection(include: list[str] | None, exclude: list[str] | None, limit: int | None) -> Select:
+    """The `select` of a Benchmark."""
     return validated(
         Select, {"include": include or None, "exclude": exclude or None, "limit": limit}, "the selection"
     )
@@ -90,15 +90,13 @@ def run_options(
     isolation: str | None = None,
     tags: Sequence[str] = (),
 ) -> Object:
+    """A Rollout's spec without its agent and task: the template, and the flags over it."""
     fields = _read_template(template) if template else {}
-    for tag in tags:
-        if not all(tag.partition("=")[:2]):
-            raise typer.BadParameter(f"write {tag!r} as KEY=VALUE", param_hint="--tag")
     flags: list[tuple[str, str, object]] = [
         ("timeouts", "agent", agent_timeout),
         ("grading", "requireFiles", require_files or None),
         ("grading", "isolation", isolation and isolation.strip().title()),
-        *(("tags", key, value) for key, _, value in (tag.partition("=") for tag in tags)),
+        *(("tags", key, value) for key, value in key_values(tags, "--tag").items()),
     ]
     for section, key, value in flags:
         if value is not None:
@@ -107,12 +105,5 @@ def run_options(
 
 
 def _read_template(path: Path) -> Object:
-    try:
-        with path.open("rb") as file:
-            data = file.read(_MAX_TEMPLATE_BYTES + 1)
-        if len(data) > _MAX_TEMPLATE_BYTES:
-            raise RollyardError(f"{path} is larger than {_MAX_TEMPLATE_BYTES >> 10} KiB, the limit")
-        fields = yaml.safe_load(data)
-    except (OSError, yaml.YAMLError, ValueError, RecursionError) as error:
-        raise RollyardError(f"cannot read {path} as YAML: {error}") from error
+    fields = load_document(path)
     return validated(RunOptions, {} if fields is None else fields, str(path)).dump()

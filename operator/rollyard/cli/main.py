@@ -9,6 +9,7 @@ import typer
 
 from rollyard import __version__
 from rollyard.util.errors import RollyardError
+from rollyard.util.text import printable
 
 # Each names a module that defines `command`: `rollyard tasks push` is cli/tasks/push.py.
 COMMANDS = {
@@ -18,7 +19,7 @@ COMMANDS = {
     "cat": "Print result.json, or a file of the attempt that counted.",
     "report": "Score a Benchmark, as a table, JSON, CSV or one HTML page.",
     "export": "Write training rows as JSONL or Parquet.",
-    "retry": "Run a Benchmark's unscored slots again.",
+    "retry": "Run again the slots that the cluster or the model server lost.",
     "tasks list": "List the tasks in a folder, and what keeps any from running.",
     "tasks push": "Write tasks to object storage as a dataset.",
     "tasks patch": "Move per-task data out of Dockerfiles, so that tasks share images.",
@@ -49,6 +50,7 @@ def _listed_only() -> None:
 
 
 def build(arguments: Sequence[str]) -> typer.Typer:
+    """The application, with only the command that `arguments` name imported."""
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
     app.callback()(_root)
     tasks = typer.Typer(no_args_is_help=True, help="Read, repair, prove and publish Harbor tasks.")
@@ -62,9 +64,10 @@ def build(arguments: Sequence[str]) -> typer.Typer:
 
 
 def main() -> None:
+    """The `rollyard` program."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a task's name may not fit the locale
     try:
         build(sys.argv[1:])(prog_name="rollyard")
     except RollyardError as error:
-        sys.exit(f"rollyard: {error}")
+        sys.exit(printable(f"rollyard: {error}", keep="\n"))  # it may quote a task, an agent or a server

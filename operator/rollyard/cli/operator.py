@@ -7,31 +7,33 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-import yaml
 from pydantic import ValidationError
 
 from rollyard.api.base import explain
 from rollyard.api.settings import Settings
+from rollyard.cli.options import key_values
 from rollyard.controller import main
 from rollyard.controller.runtime.logs import configure_logging
+from rollyard.util.documents import load_document
 from rollyard.util.errors import RollyardError
 
+_MAX_SETTINGS_BYTES = 1 << 20  # all that a ConfigMap holds
 
-class Level(StrEnum):
+
+class LogLevel(StrEnum):
+    """How much the operator logs."""
+
     DEBUG = "debug"
     INFO = "info"
     WARNING = "warning"
 
 
 def load_settings(path: Path) -> Settings:
+    """Reads the file that the chart writes."""
+    if not path.exists():
+        raise RollyardError(f"cannot read {path}, which does not exist: name a settings file with --config")
     try:
-        return Settings.model_validate(yaml.safe_load(path.read_bytes()))
-    except OSError as error:
-        raise RollyardError(
-            f"cannot read {path} ({error.strerror}): name a settings file with --config"
-        ) from error
-    except yaml.YAMLError as error:
-        raise RollyardError(f"{path} is not YAML: {error}") from error
+        return Settings.model_validate(load_document(path, _MAX_SETTINGS_BYTES))
     except ValidationError as error:
         raise RollyardError(f"{path}: {explain(error)}") from error
 
@@ -47,7 +49,7 @@ def command(
         ),
     ] = None,
     port: Annotated[int, typer.Option(help="Serves /healthz, /readyz and /metrics.")] = 8080,
-    log_level: Level = Level.INFO,
+    log_level: LogLevel = LogLevel.INFO,
     uninstall: Annotated[
         bool,
         typer.Option(
@@ -56,9 +58,7 @@ def command(
     ] = False,
 ) -> None:
     """Run the operator. It takes the store's credentials from its environment."""
-    if malformed := [option for option in store_option or () if "=" not in option]:
-        raise RollyardError(f"--store-option {malformed[0]!r} has no value: write KEY=VALUE")
-    options = dict(option.split("=", 1) for option in store_option or ())
+    options = key_values(store_option or (), "--store-option")
     settings = load_settings(config)
     configure_logging(log_level.upper())
     host = None if "KUBERNETES_SERVICE_HOST" in os.environ else "127.0.0.1"

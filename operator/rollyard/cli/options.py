@@ -1,5 +1,6 @@
 """The options that several commands share."""
 
+from collections.abc import Iterable
 from enum import StrEnum
 from typing import Annotated
 
@@ -32,3 +33,15 @@ ReplicateChoice = Annotated[
 AttemptChoice = Annotated[
     int | None, typer.Option("--attempt", min=1, help="An attempt other than the one that counted.")
 ]
+
+
+def key_values(pairs: Iterable[str], flag: str) -> dict[str, str]:
+    """Reads a repeatable KEY=VALUE option. A key with two values is refused, since one would be lost."""
+    found: dict[str, str] = {}
+    for pair in pairs:
+        key, equals, value = pair.partition("=")
+        if not (key and equals):
+            raise typer.BadParameter(f"write {pair!r} as KEY=VALUE", param_hint=flag)
+        if found.setdefault(key, value) != value:
+            raise typer.BadParameter(f"{key} is given twice: keep one", param_hint=flag)
+    return found

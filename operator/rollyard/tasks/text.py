@@ -6,6 +6,7 @@ from typing import TypeVar
 from rollyard.formats import codec
 from rollyard.tasks import tree as trees
 from rollyard.tasks.errors import TaskError
+from rollyard.util.documents import DocumentError, parse_json
 
 T = TypeVar("T")
 
@@ -56,6 +57,9 @@ def read_json(task: trees.Tree, name: str, kind: type[T]) -> T:
     """One of our own files in a task's folder, or its defaults if there is none."""
     data = trees.read(task, name, 256 << 10)
     try:
-        return kind() if data is None else codec.decode(decode(data, name), kind, name)
-    except codec.FormatError as error:
+        if data is None:
+            return kind()
+        parse_json(text := decode(data, name), name)  # for its checks, since people edit these files
+        return codec.decode(text, kind, name)
+    except (codec.FormatError, DocumentError) as error:
         raise TaskError(str(error)) from error

@@ -14,6 +14,7 @@ from rollyard.cli.progress import ProgressDisplay
 from rollyard.curate.solve.model import SolverSettings
 from rollyard.curate.solve.run import SolveOptions, SolveResult, SolveSummary, solve
 from rollyard.tasks import folders
+from rollyard.util.documents import DocumentError, parse_json
 from rollyard.util.durations import parse_duration
 from rollyard.util.errors import RollyardError
 from rollyard.util.text import counted
@@ -100,8 +101,8 @@ def _seconds(text: str) -> float:
 
 def _extra_body(text: str) -> dict[str, Any]:
     try:
-        body = msgspec.json.decode(text, type=dict[str, Any])
-    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        body = msgspec.convert(parse_json(text, "it"), dict[str, Any])
+    except (msgspec.ValidationError, DocumentError) as error:
         raise typer.BadParameter(f"not a JSON object: {error}", param_hint="--extra-body") from error
     if taken := body.keys() & {"messages", "stream"}:
         raise typer.BadParameter(f"it cannot set {' or '.join(sorted(taken))}", param_hint="--extra-body")
