@@ -40,8 +40,8 @@ class Breaker:
 
     @property
     def open(self) -> bool:
-        """A model server can fail at any point of a run. Any other streak after a scored rollout is more
-        likely a bad stretch of the dataset than a bad set-up."""
+        """Whether to halt. A model server can fail at any point of a run, but any other streak after a scored
+        rollout is more likely a bad stretch of the dataset than a bad set-up."""
         if self.last is None or not 0 < self.halt_after <= self.streak:
             return False
         if self.last.cause == Cause.MODEL:

@@ -11,6 +11,7 @@ from rollyard.util.concurrency import for_each
 
 
 def owner_reference(name: str, uid: str) -> Object:
+    """Marks an object as this Benchmark's."""
     return {
         "apiVersion": names.API_VERSION,
         "kind": "Benchmark",
@@ -22,7 +23,7 @@ def owner_reference(name: str, uid: str) -> Object:
 
 
 def owned(context: Context, kind: Kind, namespace: str, name: str, uid: str) -> list[Object]:
-    """Without what an earlier Benchmark of the same name left behind."""
+    """The Benchmark's objects of one kind, without what an earlier Benchmark of the same name left behind."""
     return [
         item
         for item in context.cache.owned(kind, namespace, ("Benchmark", name))
@@ -31,15 +32,17 @@ def owned(context: Context, kind: Kind, namespace: str, name: str, uid: str) -> 
 
 
 def slot_name(child: Object) -> str:
+    """The slot that a Rollout fills."""
     return str(child["metadata"].get("annotations", {}).get(names.SLOT_ANNOTATION, ""))
 
 
 def has_ended(child: Object) -> bool:
+    """Whether a Rollout has its verdict."""
     return child["status"].get("phase") in TERMINAL_PHASES
 
 
 async def cancel_rollouts(context: Context, benchmark: Object) -> None:
-    """Needs neither the plan nor the store, so that an outage cannot keep agents running."""
+    """Cancels what is running. It needs neither the plan nor the store, so no outage keeps agents going."""
     namespace, name, uid = (benchmark["metadata"][key] for key in ("namespace", "name", "uid"))
 
     async def cancel(child: Object) -> None:
@@ -57,7 +60,7 @@ async def cancel_rollouts(context: Context, benchmark: Object) -> None:
 
 
 def build_rollout(plan: BenchmarkPlan, template: Template | None, slot: Slot) -> Object:
-    """Everything that could change under a run, the agent and the task, comes from the plan."""
+    """The Rollout of one slot. Everything that could change under a run comes from the plan."""
     given = template.dump() if template else {}
     metadata = given.get("metadata", {})
     agent, task = plan.agents[slot.agent], plan.tasks[slot.task]

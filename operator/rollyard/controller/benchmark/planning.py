@@ -23,13 +23,14 @@ from rollyard.util.timestamps import timestamp
 
 
 def plan_uri(folder: str) -> str:
+    """Where the plan of the Benchmark with this folder lies."""
     return layout.join(folder, PLAN)
 
 
 async def write_plan(
     context: Context, item: Object, spec: BenchmarkSpec, folder: str, git: GitImport
 ) -> None:
-    """If another operator got there first its plan stands, so the caller reads back what is stored."""
+    """Resolves and stores the plan. Another operator's would stand, so the caller reads it back."""
     namespace, name, uid = (item["metadata"][key] for key in ("namespace", "name", "uid"))
     agents = await _agents(context, namespace, spec)
     origin = None
@@ -72,7 +73,7 @@ async def write_plan(
 
 
 async def _agents(context: Context, namespace: str, spec: BenchmarkSpec) -> list[PlannedAgent]:
-    """Read afresh: the cache may not yet show an edit that was applied together with the Benchmark."""
+    """Copies of the agents, read afresh: the cache may lack an edit that came with the Benchmark."""
     found = {
         ref.name: await context.kube.get(AGENT_SPECS, namespace, ref.name) for ref in spec.agent_refs or ()
     }

@@ -14,8 +14,8 @@ from rollyard.controller.benchmark import planning, summary
 from rollyard.controller.benchmark.children import cancel_rollouts
 from rollyard.controller.benchmark.git_import import GitImport
 from rollyard.controller.benchmark.plan_errors import PlanError, Waiting
-from rollyard.controller.benchmark.run import Run
-from rollyard.controller.benchmark.summary import State
+from rollyard.controller.benchmark.run import BenchmarkRun
+from rollyard.controller.benchmark.summary import RunState
 from rollyard.controller.runtime.context import Context
 from rollyard.controller.runtime.queue import loop_time
 from rollyard.controller.runtime.status import reason_of, write_status
@@ -39,17 +39,20 @@ class _Memory:
     git: GitImport
     spec: BenchmarkSpec | None = None
     generation: int = 0  # of `spec`
-    run: Run | None = None
+    run: BenchmarkRun | None = None
     next_pass: float = 0
     next_write: float = 0
 
 
 class BenchmarkReconciler:
+    """Takes each Benchmark one pass further."""
+
     def __init__(self, context: Context) -> None:
         self._context = context
         self._memories: dict[tuple[str, str], _Memory] = {}
 
     async def reconcile(self, namespace: str, name: str) -> float | None:
+        """Returns the seconds after which to look again even if nothing changes."""
         item = self._context.cache.get(BENCHMARKS, namespace, name)
         if item is None or item["metadata"].get("deletionTimestamp"):
             self._memories.pop((namespace, name), None)  # the garbage collector takes what it owns
@@ -64,9 +67,9 @@ class BenchmarkReconciler:
         try:
             state, delay = await self._advance(item, memory)
         except Waiting as waiting:
-            state, delay = State("Pending", waiting.reason, str(waiting)), waiting.seconds
+            state, delay = RunState("Pending", waiting.reason, str(waiting)), waiting.seconds
         except PlanError as error:
-            state, delay = State("Failed", error.reason, str(error)), None
+            state, delay = RunState("Failed", error.reason, str(error)), None
         except (StoreError, KubeError) as error:
             await self._publish(item, memory, _delayed(item, error))
             raise
@@ -81,7 +84,7 @@ class BenchmarkReconciler:
             memory = self._memories[namespace, name] = _Memory(uid, folder, GitImport(self._context))
         return memory
 
-    async def _advance(self, item: Object, memory: _Memory) -> tuple[State, float | None]:
+    async def _advance(self, item: Object, memory: _Memory) -> tuple[RunState, float | None]:
         spec = _spec(item, memory)
         # An uninstall spares one that is at rest, such as the template of a nightly run.
         at_rest = (
@@ -93,33 +96,37 @@ class BenchmarkReconciler:
         if memory.run is None:
             if "total" not in item["status"] and (idle := await self._idle(item, memory, spec, cancel)):
                 return idle, None
-            memory.run = await Run.restore(self._context, await self._ledger(item, memory, spec), spec)
+            memory.run = await BenchmarkRun.restore(
+                self._context, await self._ledger(item, memory, spec), spec
+            )
             await memory.git.clear(item)
         run = memory.run
-        if (spec.retry_round or 0) > run.progress.round:
-            run.progress.begin_round(spec.retry_round or 0, spec.redraw_round)
+        if (spec.retry_round or 0) > run.schedule.round:
+            run.schedule.begin_round(spec.retry_round or 0, spec.redraw_round)
             run.refusal = None
-        memory.next_pass = loop_time() + len(run.progress.active) * _PAUSE_PER_ACTIVE
+        memory.next_pass = loop_time() + len(run.schedule.active) * _PAUSE_PER_ACTIVE
         await run.collect()
         await run.prune()
         if not (cancel or spec.suspend or run.refusal):
             await run.fill(spec.parallelism)
-        state = summary.judge(run.progress, suspend=bool(spec.suspend), cancel=cancel, refusal=run.refusal)
+        state = summary.judge(run.schedule, suspend=bool(spec.suspend), cancel=cancel, refusal=run.refusal)
         if run.stuck:
-            state = State(state.phase, "ResultUnreadable", next(iter(run.stuck.values())), stalled=True)
+            state = RunState(state.phase, "ResultUnreadable", next(iter(run.stuck.values())), stalled=True)
         elif run.surplus and state.phase in TERMINAL_PHASES:
-            state = State("Running", "Running", "pruning finished Rollouts")
+            state = RunState("Running", "Running", "pruning finished Rollouts")
         return state, run.wait
 
-    async def _idle(self, item: Object, memory: _Memory, spec: BenchmarkSpec, cancel: bool) -> State | None:
+    async def _idle(
+        self, item: Object, memory: _Memory, spec: BenchmarkSpec, cancel: bool
+    ) -> RunState | None:
         """The state of a Benchmark that is cancelled or suspended before it has a plan."""
         if not (cancel or spec.suspend):
             return None
         if await self._context.stores[item["metadata"]["namespace"]].exists(planning.plan_uri(memory.folder)):
             return None
         if cancel:
-            return State("Cancelled", "Cancelled", "cancelled before it started")
-        return State("Suspended", "Suspended", "suspended before it started")
+            return RunState("Cancelled", "Cancelled", "cancelled before it started")
+        return RunState("Suspended", "Suspended", "suspended before it started")
 
     async def _ledger(self, item: Object, memory: _Memory, spec: BenchmarkSpec) -> Ledger:
         store = self._context.stores[item["metadata"]["namespace"]]
@@ -132,7 +139,7 @@ class BenchmarkReconciler:
         except (NotFound, FormatError) as error:
             raise Waiting("PlanUnreadable", f"{error}; restore it, or apply under a new name", 30) from error
 
-    async def _publish(self, item: Object, memory: _Memory, state: State) -> float | None:
+    async def _publish(self, item: Object, memory: _Memory, state: RunState) -> float | None:
         """Writes the status, or returns the seconds until it may."""
         old, now = item["status"], loop_time()
         current = (old.get("phase"), old["observedGeneration"]) == (
@@ -141,7 +148,7 @@ class BenchmarkReconciler:
         )
         if current and now < memory.next_write:
             return memory.next_write - now
-        status = summary.figures(memory.run.progress) if memory.run else BenchmarkStatus.model_validate(old)
+        status = summary.figures(memory.run.schedule) if memory.run else BenchmarkStatus.model_validate(old)
         changes = {
             "phase": state.phase,
             "message": state.message,
@@ -161,7 +168,7 @@ class BenchmarkReconciler:
         return None
 
     async def _rest(self, item: Object, memory: _Memory) -> None:
-        """An ended Benchmark only acknowledges changes to its spec."""
+        """Acknowledges a change to the spec of a Benchmark that has ended."""
         await memory.git.clear(item)
         if item["status"]["observedGeneration"] != item["metadata"]["generation"]:
             status = BenchmarkStatus.model_validate(item["status"])
@@ -176,7 +183,7 @@ def _is_over(item: Object) -> bool:
 
 
 def _spec(item: Object, memory: _Memory) -> BenchmarkSpec:
-    """Parsed once a generation, since it may list thousands of names."""
+    """The spec, parsed once a generation, since it may list thousands of names."""
     if memory.spec is None or memory.generation != item["metadata"]["generation"]:
         try:
             memory.spec = BenchmarkSpec.model_validate(item["spec"])
@@ -186,10 +193,10 @@ def _spec(item: Object, memory: _Memory) -> BenchmarkSpec:
     return memory.spec
 
 
-def _delayed(item: Object, error: StoreError | KubeError) -> State:
+def _delayed(item: Object, error: StoreError | KubeError) -> RunState:
     phase = "Running" if "total" in item["status"] else "Pending"
     if item["spec"].get("suspend") and item["status"].get("phase") == "Suspended":
         phase = "Suspended"
     if isinstance(error, StoreError):
-        return State(phase, "WaitingForStore", f"waiting for the store: {error}")
-    return State(phase, "WaitingForAPI", f"waiting for the API server: {error}")
+        return RunState(phase, "WaitingForStore", f"waiting for the store: {error}")
+    return RunState(phase, "WaitingForAPI", f"waiting for the API server: {error}")

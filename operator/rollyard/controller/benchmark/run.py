@@ -1,4 +1,4 @@
-"""A planned Benchmark at work: its `Progress`, kept in step with the cluster and the store.
+"""A planned Benchmark at work: its `Schedule`, kept in step with the cluster and the store.
 
 A slot is counted as active before its Rollout is created, and stops counting only once that Rollout has
 ended or is proved gone. So neither a slow watch nor a lost reply can make it exceed `parallelism`.
@@ -10,7 +10,7 @@ from typing import Self
 
 from rollyard.api.benchmark import BenchmarkSpec, rollout_name
 from rollyard.controller.benchmark.children import build_rollout, has_ended, owned, slot_name
-from rollyard.controller.benchmark.progress import Progress
+from rollyard.controller.benchmark.schedule import Schedule
 from rollyard.controller.runtime.context import Context
 from rollyard.controller.runtime.queue import loop_time
 from rollyard.formats.benchmark import Slot
@@ -24,12 +24,14 @@ _LOOK_AGAIN_SECONDS = 2.0
 _STUCK_SECONDS = 15.0
 
 
-class Run:
+class BenchmarkRun:
+    """Creates, collects and prunes one Benchmark's Rollouts."""
+
     def __init__(self, context: Context, ledger: Ledger, spec: BenchmarkSpec) -> None:
         self.context = context
         self.ledger = ledger
         self.plan = ledger.plan
-        self.progress = Progress(self.plan, spec.halt_after, spec.retry_round or 0)
+        self.schedule = Schedule(self.plan, spec.halt_after, spec.retry_round or 0)
         self.refusal: str | None = None  # why the API server will never accept this run's Rollouts
         self.stuck: dict[Slot, str] = {}  # active slots that need a person, and why
         self._template = spec.template
@@ -51,14 +53,14 @@ class Run:
 
         await for_each(read, (slot for slot in started if slot not in children or has_ended(children[slot])))
         for _, slot, entry in sorted(results):
-            run.progress.record(entry)
+            run.schedule.record(entry)
             if slot in children:
                 run._finished[children[slot]["metadata"]["name"]] = None
         ended = {slot for _, slot, _ in results}
         for slot in {plan.position(slot): slot for slot in started}.values():  # each one's highest round
             if slot not in ended:
-                run.progress.adopt(slot)
-        run.progress.begin_round(run.progress.round, spec.redraw_round)
+                run.schedule.adopt(slot)
+        run.schedule.begin_round(run.schedule.round, spec.redraw_round)
         return run
 
     async def collect(self) -> None:
@@ -67,13 +69,13 @@ class Run:
         self._look_again = {slot: when for slot, when in self._look_again.items() if when > now}
         settled = [
             slot
-            for slot in self.progress.active.values()
+            for slot in self.schedule.active.values()
             if ((child := self._child(slot)) is None or has_ended(child)) and slot not in self._look_again
         ]
         await for_each(self._settle, settled)
 
     async def fill(self, parallelism: int) -> None:
-        await for_each(self._start, islice(iter(lambda: self.progress.take(parallelism), None), self._batch))
+        await for_each(self._start, islice(iter(lambda: self.schedule.take(parallelism), None), self._batch))
 
     async def prune(self) -> None:
         async def delete(name: str) -> None:
@@ -96,7 +98,7 @@ class Run:
     @property
     def _batch(self) -> int:
         """How many Rollouts one pass creates or prunes, so that a suspend or a cancel is soon seen."""
-        return max(_MIN_BATCH, len(self.progress.active) // 5)
+        return max(_MIN_BATCH, len(self.schedule.active) // 5)
 
     async def _start(self, slot: Slot) -> None:
         body = build_rollout(self.plan, self._template, slot)
@@ -106,7 +108,7 @@ class Run:
             if error.status == 409 or not 400 <= error.status < 500:
                 self._look_again[slot] = loop_time() + _LOOK_AGAIN_SECONDS  # it may exist
             else:
-                self.progress.release(slot)
+                self.schedule.release(slot)
             if error.status == 422:
                 self.refusal = str(error)
             raise
@@ -118,7 +120,7 @@ class Run:
             return
         self.stuck.pop(slot, None)
         if found := await self.ledger.read(slot):
-            self.progress.record(found.entry)
+            self.schedule.record(found.entry)
             if child:
                 self._finished[self._name(slot)] = None
         elif child:
@@ -126,7 +128,7 @@ class Run:
             self.stuck[slot] = f"{uri} is missing: delete Rollout {self._name(slot)} to run it again"
             self._look_again[slot] = loop_time() + _STUCK_SECONDS
             return
-        self.progress.release(slot)
+        self.schedule.release(slot)
 
     async def _lingers(self, slot: Slot) -> bool:
         """Whether a Rollout that the cache lacks exists after all, or has a pod still to give a result."""

@@ -13,7 +13,9 @@ from rollyard.ledger.entries import LedgerEntry
 from rollyard.ledger.scoreboard import Scoreboard
 
 
-class Progress:
+class Schedule:
+    """Hands out the slots of one run in order, and takes their results back."""
+
     def __init__(self, plan: BenchmarkPlan, halt_after: int, round: int = 0) -> None:
         self.plan = plan
         self.round = round
