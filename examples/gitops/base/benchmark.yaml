@@ -19,3 +19,5 @@ spec:
           engine: vllm
   rolloutsPerTask: 4
   parallelism: 64
+  # Not Ready, and so red in Flux and Argo CD, unless this share of each agent's rollouts has a score.
+  minScored: 0.95

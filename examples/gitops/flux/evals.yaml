@@ -20,6 +20,6 @@ spec:
   interval: 10m
   # A Benchmark that leaves the repository is cancelled and deleted. Its results stay in the store.
   prune: true
-  # Ready once the Benchmark has succeeded, so that another Kustomization can depend on this one.
+  # Ready once the Benchmark has ended and met its minScored, so that another Kustomization can depend on it.
   wait: true
   timeout: 6h

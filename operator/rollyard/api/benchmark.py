@@ -251,6 +251,8 @@ class BenchmarkStatus(StatusModel):
     """The commit that a git source was pinned to."""
     retry_round: int | None = None
     """The round that this status describes."""
+    min_scored: float | None = None
+    """The gate that this status was judged by."""
     artifacts: str | None = None
     """The folder in object storage that holds plan.json and the slots."""
     start_time: str | None = None

@@ -9,15 +9,17 @@ import functools
 import os
 import re
 import shlex
-import subprocess
 from pathlib import Path, PurePosixPath
 from urllib.parse import quote, urlsplit
 
+from rollyard.util import process
+from rollyard.util.durations import format_duration
 from rollyard.util.errors import RollyardError
 from rollyard.util.retry import retry
 from rollyard.util.text import decode_text, printable
 
 _FETCHED = "refs/rollyard/import"
+_GIT_SECONDS = 3600
 _COMMIT = re.compile("[0-9a-f]{40}")
 # git would erase a token that was refused, and then report that it has none.
 _READ_ONLY_STORE = '!get() { test "$1" != get || git credential-store get; }; get'
@@ -77,17 +79,19 @@ class Checkout:
     async def unpack(self, commit: str, path: str | None) -> Path:
         """Writes out the folder `path` alone, and returns it."""
         folder = folder_in_repository(path)
-        listing = await self._git("ls-tree", "-r", "-z", commit, "--", f"{folder}/" if folder else ".")
-        modes = {entry.partition("\t")[2]: entry[:6] for entry in listing.split("\0") if entry}
-        if not modes:
+        inside = f"{folder}/" if folder else "."
+        if not await self._git("ls-tree", commit, "--", inside):
             raise GitError(f"commit {commit[:12]} has no folder {folder or '/'!r}: check git.path")
-        for name in (name for name, mode in modes.items() if mode == "160000"):
-            if any(str(parent / "task.toml") in modes for parent in PurePosixPath(name).parents):
+        await self._git("checkout", "--quiet", commit, "--", folder or ".")
+        for entry in (await self._git("ls-tree", "-r", "-d", "-z", commit, "--", inside)).split("\0"):
+            name = PurePosixPath(entry.partition("\t")[2])
+            if entry.startswith("160000") and any(
+                (self._tree / up / "task.toml").exists() for up in name.parents
+            ):
                 raise GitError(
                     f"{name} is a submodule, and those are not fetched: clone the repository, "
                     "run `rollyard tasks push` and use spec.dataset"
                 )
-        await self._git("checkout", "--quiet", commit, "--", folder or ".")
         return self._tree / folder
 
     async def _reach(self, seconds: float) -> None:
@@ -153,21 +157,14 @@ class Checkout:
         return str(path)
 
     async def _git(self, *arguments: str) -> str:
-        pipe = subprocess.PIPE
-        git = await asyncio.create_subprocess_exec(
-            "git",
-            *arguments,
-            env=self._env,
-            cwd=self._tree,
-            umask=0o022,
-            stdin=subprocess.DEVNULL,
-            stdout=pipe,
-            stderr=pipe,
-        )
-        output, complaint = await git.communicate()
-        if git.returncode:
-            raise GitError(printable(" ".join(complaint.decode(errors="replace").split()))[:400])
-        return output.decode(errors="replace")
+        command = ["git", "-C", str(self._tree), *arguments]
+        # Files' modes are part of a task's digest.
+        done = await asyncio.to_thread(process.run, command, seconds=_GIT_SECONDS, env=self._env, umask=0o022)
+        if done.code is None:
+            raise GitError(f"git {arguments[0]} did not end within {format_duration(_GIT_SECONDS)}")
+        if done.code:
+            raise GitError(printable(" ".join(done.stderr.split()))[:400])
+        return done.stdout
 
 
 def _read(secret: Path | None, key: str) -> str:

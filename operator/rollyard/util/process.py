@@ -19,7 +19,12 @@ class ProcessResult(NamedTuple):
 
 
 def run(
-    command: Sequence[str], *, seconds: float, stdin: bytes = b"", env: Mapping[str, str] | None = None
+    command: Sequence[str],
+    *,
+    seconds: float,
+    stdin: bytes = b"",
+    env: Mapping[str, str] | None = None,
+    umask: int = -1,
 ) -> ProcessResult:
     """Raises OSError if it cannot start. Without `env` it inherits ours.
 
@@ -28,7 +33,7 @@ def run(
     with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
         given.write(stdin)
         given.seek(0)
-        with subprocess.Popen(command, stdin=given, stdout=out, stderr=err, env=env) as process:
+        with subprocess.Popen(command, stdin=given, stdout=out, stderr=err, env=env, umask=umask) as process:
             try:
                 code = process.wait(seconds)
             except subprocess.TimeoutExpired:

@@ -39,6 +39,11 @@ def served(tmp_path_factory):
     (repository / "-suite/two/instruction.md").symlink_to("/proc/self/environ")
     run_git(repository, "add", ".")
     run_git(repository, "commit", "-m", "Second")
+    run_git(repository, "checkout", "-b", "nested")
+    for path in ("-suite/one/tests/vendor", "tools"):
+        run_git(repository, "update-index", "--add", "--cacheinfo", f"160000,{'1' * 40},{path}")
+    run_git(repository, "commit", "-m", "Submodules")
+    run_git(repository, "checkout", "main")
     server = serve(root, ("127.0.0.1", 0), token="s3cr:t/@")
     threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
     yield f"http://127.0.0.1:{server.server_port}", run_git(repository, "rev-parse", "main~", "main").split()
@@ -81,6 +86,7 @@ def test_nothing_of_the_importers_environment_reaches_the_dataset(run_import, tm
         ({"ref": "nope"}, "cannot fetch ref 'nope'"),
         ({"ref": "f" * 40}, "a whole commit id"),
         ({"ref": "--upload-pack=false"}, "cannot fetch ref '--upload-pack=false'"),
+        ({"ref": "nested"}, "-suite/one/tests/vendor is a submodule"),
         ({"path": "nope"}, "has no folder 'nope'"),
         ({"path": "link"}, "has no folder 'link'"),
         ({"path": "*"}, "has no folder '*'"),

@@ -855,6 +855,9 @@ spec:
               retryRound:
                 type: integer
                 description: The round that this status describes.
+              minScored:
+                type: number
+                description: The gate that this status was judged by.
               artifacts:
                 type: string
                 description: The folder in object storage that holds plan.json and the slots.

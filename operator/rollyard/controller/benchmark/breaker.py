@@ -6,7 +6,7 @@ work, so a rollout that is still running gets the chance to prove it wrong.
 
 from dataclasses import dataclass, field
 
-from rollyard.formats.outcomes import Cause
+from rollyard.formats.outcomes import Cause, Outcome
 from rollyard.ledger.entries import LedgerEntry
 
 _TASKS = 3  # fewer could be one or two broken tasks, which must not stop the others
@@ -21,15 +21,16 @@ class Breaker:
     last: LedgerEntry | None = None
     streak: int = 0
     _tasks: set[str] = field(default_factory=set)
-    _ever_scored: bool = False
+    _ever_worked: bool = False
 
     def observe(self, entry: LedgerEntry) -> None:
         if entry.cause == Cause.USER:
             return
-        self._ever_scored |= entry.scored
-        if entry.scored or (self.last and self.last.outcome != entry.outcome):
+        worked = entry.scored or entry.outcome == Outcome.NO_REWARD_KEY  # that has a mean for each key
+        self._ever_worked |= worked
+        if worked or (self.last and self.last.outcome != entry.outcome):
             self.reset()
-        if not entry.scored:
+        if not worked:
             self.last = entry
             self.streak += 1
             self._tasks.add(entry.task)
@@ -46,4 +47,4 @@ class Breaker:
             return False
         if self.last.cause == Cause.MODEL:
             return True
-        return not self._ever_scored and len(self._tasks) >= min(_TASKS, self.dataset_size)
+        return not self._ever_worked and len(self._tasks) >= min(_TASKS, self.dataset_size)

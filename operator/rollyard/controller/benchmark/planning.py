@@ -3,6 +3,7 @@
 from pydantic import ValidationError
 
 from rollyard import __version__
+from rollyard.agents.prepare import AgentError, prepare
 from rollyard.api.agent import AgentSpec
 from rollyard.api.base import explain
 from rollyard.api.benchmark import MAX_SLOTS, BenchmarkSpec
@@ -33,6 +34,7 @@ async def write_plan(
     """Resolves and stores the plan. Another operator's would stand, so the caller reads it back."""
     namespace, name, uid = (item["metadata"][key] for key in ("namespace", "name", "uid"))
     agents = await _agents(context, namespace, spec)
+    await context.check_store(namespace)
     origin = None
     if spec.git:
         commit, dataset = await git.result(item, spec.git)
@@ -81,15 +83,21 @@ async def _agents(context: Context, namespace: str, spec: BenchmarkSpec) -> list
         raise Waiting(
             "WaitingForAgent", f"waiting for AgentSpec {', '.join(missing)}, which does not exist yet"
         )
-    referred = [_snapshot(name, item) for name, item in found.items() if item]
-    return referred + [PlannedAgent(name=agent.name, spec=agent.spec.dump()) for agent in spec.agents or ()]
+    specs = {name: item["spec"] for name, item in found.items() if item}
+    specs |= {agent.name: agent.spec.dump() for agent in spec.agents or ()}
+    return [_snapshot(name, each) for name, each in specs.items()]
 
 
-def _snapshot(name: str, item: Object) -> PlannedAgent:
+def _snapshot(name: str, spec: Object) -> PlannedAgent:
+    """Copies an agent, or refuses one that every Rollout would refuse."""
     try:
-        return PlannedAgent(name=name, spec=AgentSpec.model_validate(item["spec"]).dump())
+        agent = AgentSpec.model_validate(spec)
+        prepare(agent, name, toolchain=True)
     except ValidationError as error:
-        raise PlanError("InvalidSpec", f"AgentSpec {name}: {explain(error)}") from error
+        raise PlanError("InvalidSpec", f"agent {name}: {explain(error)}") from error
+    except AgentError as error:
+        raise PlanError("InvalidSpec", f"agent {name}: {error}") from error
+    return PlannedAgent(name=name, spec=agent.dump())
 
 
 def _allowed(uri: str, tenant: Tenant) -> str:

@@ -109,7 +109,7 @@ class BenchmarkReconciler:
         await run.prune()
         if not (cancel or spec.suspend or run.refusal):
             await run.fill(spec.parallelism)
-        state = summary.judge(run.schedule, suspend=bool(spec.suspend), cancel=cancel, refusal=run.refusal)
+        state = summary.judge(run.schedule, spec, cancel=cancel, refusal=run.refusal)
         if run.stuck:
             state = RunState(state.phase, "ResultUnreadable", next(iter(run.stuck.values())), stalled=True)
         elif run.surplus and state.phase in TERMINAL_PHASES:
@@ -149,12 +149,15 @@ class BenchmarkReconciler:
         if current and now < memory.next_write:
             return memory.next_write - now
         status = summary.figures(memory.run.schedule) if memory.run else BenchmarkStatus.model_validate(old)
+        same_round = old.get("retryRound", 0) == item["spec"].get("retryRound", 0)
+        ended = (same_round and old.get("completionTime")) or timestamp(self._context.now())
         changes = {
             "phase": state.phase,
             "message": state.message,
             "artifacts": memory.folder,
             "retry_round": item["spec"].get("retryRound"),
-            "completion_time": timestamp(self._context.now()) if state.phase in TERMINAL_PHASES else None,
+            "min_scored": item["spec"].get("minScored"),
+            "completion_time": ended if state.phase in TERMINAL_PHASES else None,
         }
         status = status.model_copy(update=changes)
         written = await write_status(
@@ -176,8 +179,15 @@ class BenchmarkReconciler:
 
 
 def _is_over(item: Object) -> bool:
+    """Whether it has ended, and neither a new round nor a new gate asks for another look."""
     spec, status = item["spec"], item["status"]
     if status.get("phase") not in TERMINAL_PHASES:
+        return False
+    if (
+        status["phase"] != "Cancelled"
+        and "total" in status
+        and spec.get("minScored") != status.get("minScored")
+    ):
         return False
     return bool(spec.get("retryRound", 0) <= status.get("retryRound", 0))
 

@@ -22,7 +22,7 @@ class Schedule:
         self.redraw_round: int | None = None  # the round that also runs slots that were not lost
         self.board = Scoreboard(plan)
         self.active: dict[int, Slot] = {}  # by position
-        self.last_failure: LedgerEntry | None = None
+        self.last_failures: dict[str, LedgerEntry] = {}  # by agent
         self._breakers = [Breaker(halt_after, len(plan.tasks)) for _ in plan.agents]
         # Each agent's waiting positions. A retry is queued as position + total, behind the slots that never
         # ran, so that every round gets further than the last even if the same tasks fail again.
@@ -51,7 +51,7 @@ class Schedule:
         if entry.scored or entry.slot.round == self.round:
             self._breakers[entry.slot.agent].observe(entry)
         if entry.reward is None:
-            self.last_failure = entry
+            self.last_failures[entry.agent] = entry
 
     def take(self, parallelism: int) -> Slot | None:
         """The next slot to start, which from now on counts as active."""

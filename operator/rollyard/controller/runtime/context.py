@@ -47,6 +47,7 @@ class Context:
             name: Store({"timeout": "30s", **tenant.store.options, **store_options})
             for name, tenant in self.tenants.items()
         }
+        self._checked_stores: set[str] = set()
         self.queue: WorkQueue[Key] = WorkQueue()
         self.cache = Cache(self._changed)
         self.events = Events(kube, now)
@@ -54,6 +55,12 @@ class Context:
         self.address: tuple[str, int] | None = None  # where pods can reach us; None outside the cluster
         self.unwatched: dict[tuple[Kind, str], float] = {}  # since when a change awaits its watch's word
         self.uninstalling = False  # everything that has not ended is then treated as cancelled
+
+    async def check_store(self, namespace: str) -> None:
+        """Raises StoreError unless the store honours conditional writes, on which every commit rests."""
+        if namespace not in self._checked_stores:
+            await self.stores[namespace].check_conditional_writes(self.tenants[namespace].store.url)
+            self._checked_stores.add(namespace)
 
     async def create(self, kind: Kind, namespace: str, body: Object) -> Object:
         """Creates an object, and shows it in the cache at once."""

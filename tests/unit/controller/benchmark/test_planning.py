@@ -2,11 +2,14 @@ import json
 
 import pytest
 
+from rollyard import __version__
 from rollyard.api import names
+from rollyard.api.settings import Defaults
+from rollyard.controller.runtime.inherited import settings_for
 from rollyard.formats import codec
 from rollyard.helpers.importer import ImportAnswer, ImportRequest
 from rollyard.helpers.protocol import REQUEST_VARIABLE
-from rollyard.kube.client import AGENT_SPECS, PODS
+from rollyard.kube.client import AGENT_SPECS, BENCHMARKS, PODS
 from rollyard.tasks.datasets.index import Broken
 from tests.unit.controller.benchmark.world import entry, task_of
 
@@ -82,6 +85,63 @@ async def test_an_agent_is_waited_for_and_later_edits_change_nothing(world):
     world.restart()
     await world.run()
     assert [child["spec"]["agent"]["preset"] for child in world.rollouts] == ["oracle"] * 4
+
+
+async def test_an_upgrade_of_the_chart_changes_no_rule_of_a_run_or_of_its_retries(world):
+    world.settings.toolchains = {"codex": "codex:1"}
+    world.settings.defaults = before = Defaults(timeouts={"agent": "2h"}, resources={"limits": {"cpu": 1}})
+    await world.apply(2, parallelism=1)
+    world.settings.toolchains = {"codex": "codex:2"}
+    world.settings.defaults = Defaults(retries=0, pod={"runtimeClassName": "gvisor"})
+    world.restart()
+    await world.run(lambda child: ("Disrupted", None))
+    world.edit(retryRound=1)
+    await world.run()
+    used = [settings_for(child, world.settings) for child in world.rollouts]
+    assert [(each.defaults, each.toolchains) for each in used] == [(before, {"codex": "codex:1"})] * 4
+    plan = json.loads(await world.store.get(f"{world.folder}/plan.json"))
+    assert (plan["pinned"]["defaults"]["timeouts"]["agent"], plan["rollyardVersion"]) == ("2h", __version__)
+
+
+async def test_a_run_with_a_plan_of_version_1_goes_on(world):
+    await world.apply(2, parallelism=1)
+    plan = json.loads(await world.store.get(f"{world.folder}/plan.json"))
+    del plan["pinned"], plan["rollyardVersion"]
+    await world.store.put(f"{world.folder}/plan.json", json.dumps(plan | {"formatVersion": 1}).encode())
+    world.restart()
+    assert (await world.run())["phase"] == "Succeeded"
+    assert settings_for(world.rollouts[1], world.settings) is world.settings
+
+
+MODEL = {"name": "m", "baseURL": "http://model.test/v1"}
+
+
+@pytest.mark.parametrize("inline", [True, False])
+@pytest.mark.parametrize(
+    ("mistake", "words"),
+    [
+        ({"capture": {"pins": [{"name": "p", "pattern": "("}]}}, "not a Python regular expression"),
+    ],
+)
+async def test_an_agent_that_cannot_work_fails_the_benchmark_before_any_pod(world, inline, mistake, words):
+    agent = {"preset": "codex", "model": MODEL} | mistake
+    world.api.save(AGENT_SPECS, {"metadata": {"name": "x"}, "spec": agent})
+    named = {"agents": [{"name": "x", "spec": agent}]} if inline else {"agentRefs": [{"name": "x"}]}
+    world.api.save(BENCHMARKS, {"metadata": {"name": "b"}, "spec": {"git": GIT} | named})
+    status = await world.settle()
+    assert (status["phase"], world.reason, world.pods, world.rollouts) == ("Failed", "InvalidSpec", [], [])
+    assert words in status["message"]
+
+
+async def test_nothing_starts_on_a_store_that_ignores_conditional_writes(world):
+    async def overwrite(uri, data):
+        await world.store.put(uri, data)
+        return True
+
+    world.store.put_if_absent = overwrite
+    status = await world.apply()
+    assert (status["phase"], world.rollouts) == ("Pending", [])
+    assert "ignores conditional writes" in status["message"]
 
 
 def request_text(pod):

@@ -40,10 +40,13 @@ class MemoryStore(Store):
     def _connect(self, root):
         return obstore.store.MemoryStore()
 
+    async def get(self, uri):
+        self.reads += 1
+        return await super().get(uri)
+
     def _open(self, uri, *, writing=False):
         if self.down:
             raise StoreError("it is down")
-        self.reads += not writing
         return super()._open(uri, writing=writing)
 
 
@@ -161,7 +164,7 @@ class World:
                 return self.status
         raise AssertionError("it never stops writing")
 
-    async def end(self, child, outcome="Completed", reward=1.0, *, show=True):
+    async def end(self, child, outcome="Completed", reward=1.0, fields=None, *, show=True):
         """What the Rollout reconciler does: result.json, and then the status."""
         slot = child["metadata"]["annotations"][names.SLOT_ANNOTATION]
         phase = "Cancelled" if outcome == "Cancelled" else "Failed" if reward is None else "Succeeded"
@@ -171,7 +174,7 @@ class World:
             task=task_of(child),
             phase=phase,
             outcome=outcome,
-            cause=RULES[outcome].cause.value,
+            **{"cause": RULES[outcome].cause.value} | (fields or {}),
             message=f"it ended {outcome}",
             reward=reward,
             usage=Usage(),
