@@ -1,8 +1,6 @@
 """Everything that the sidecar needs of capture, from the proxy's start to the uploaded record."""
 
 import asyncio
-import contextlib
-from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,10 +13,9 @@ from rollyard.formats.capture import CaptureSummary
 from rollyard.formats.pod import PROXY_PORT
 from rollyard.record.atif import Heading, write_trajectory
 from rollyard.record.calls import OVERFLOW
-from rollyard.record.journal import Journal
-from rollyard.record.prompts import Prompts
-from rollyard.record.samples import Chain, build_samples, link_calls
-from rollyard.record.sessions import Session, find_sessions
+from rollyard.record.graph import CallGraph, Chain
+from rollyard.record.samples import build_samples
+from rollyard.record.sessions import Session
 from rollyard.record.stored import run_name
 from rollyard.record.writer import JournalWriter
 from rollyard.storage import layout
@@ -51,7 +48,8 @@ class Recording:
         self._folder.mkdir(parents=True, exist_ok=True)
         self._uri = uri
         self._writer = JournalWriter(self._folder / "journal.jsonl", Redactor([api_key]).data)
-        self._account = CaptureState(agent.capture, self._writer)
+        self._graph = CallGraph(self._writer)
+        self._account = CaptureState(agent.capture, self._writer, self._graph)
         self._uploads = JournalUploads(self._writer, store, self._uri)
         self._proxy: Proxy | None = None
         self._uploading: asyncio.Task[None] | None = None
@@ -123,23 +121,14 @@ class Recording:
             await asyncio.to_thread(self._link)
 
     def _link(self) -> None:
-        with self._open() as journal:
-            self._sessions = find_sessions(Prompts(journal))
-            self._chains = link_calls(journal, self._sessions)
+        self._sessions, self._chains = self._graph.sessions(), self._graph.chains()
 
     def _build(self, instruction: str, agent_version: str | None) -> None:
         agent = self._agent
         model = agent.model.name if agent.model else None
         heading = Heading(run_name(self._uri), agent.name, agent_version, model, instruction)
-        with self._open() as journal:
-            with (self._folder / layout.TRAJECTORY).open("wb") as out:
-                write_trajectory(out, heading, Prompts(journal), self._sessions)
-            with (self._folder / layout.SAMPLES).open("wb") as out:
-                for sample in build_samples(journal, self._chains):
-                    out.writelines((msgspec.json.encode(sample), b"\n"))
-
-    @contextlib.contextmanager
-    def _open(self) -> Iterator[Journal]:
-        with self._writer.path.open("r+b") as file:
-            file.truncate(self._writer.size)  # drops half a line, if the disk filled
-            yield Journal(file)
+        with (self._folder / layout.TRAJECTORY).open("wb") as out:
+            write_trajectory(out, heading, self._graph)
+        with (self._folder / layout.SAMPLES).open("wb") as out:
+            for sample in build_samples(self._graph):
+                out.writelines((msgspec.json.encode(sample), b"\n"))

@@ -11,13 +11,15 @@ from rollyard.dialects.request import Request
 from rollyard.formats.capture import CaptureConfig, Usage
 from rollyard.formats.outcomes import Failure, Outcome
 from rollyard.record.calls import ANSWERED, OVERFLOW, Facts
+from rollyard.record.graph import CallGraph
 from rollyard.record.writer import Exchange, JournalWriter
 
 log = logging.getLogger(__name__)
 
 
 class CaptureState:
-    def __init__(self, capture: CaptureConfig, journal: JournalWriter) -> None:
+    def __init__(self, capture: CaptureConfig, journal: JournalWriter, graph: CallGraph) -> None:
+        self._graph = graph
         self.capture = capture
         self.journal = journal
         self.pins = Pins(capture.pins)
@@ -79,7 +81,7 @@ class CaptureState:
         self._watch_for_loop(facts, request)
         log.info("%s", _line(facts, exchange))
         try:
-            self.journal.append(exchange)
+            self._graph.add(self.journal.append(exchange))
         except OSError as error:
             self.fail(Outcome.CAPTURE_FAILED, f"the journal could not be written: {error}")
 

@@ -6,6 +6,19 @@ import time
 from typing import Any
 
 from rollyard.dialects.base import Assembly, Dialect, Ending, event, output_tokens
+from rollyard.dialects.conversation import (
+    Conversation,
+    Grammar,
+    ImageBlock,
+    ModelMessage,
+    Node,
+    Reasoning,
+    TextBlock,
+    ToolCall,
+    ToolResult,
+    ToolSpec,
+    spell,
+)
 from rollyard.dialects.errors import openai_error
 from rollyard.dialects.request import Request
 from rollyard.dialects.values import Json, as_dict, as_text, count, objects, parse
@@ -14,6 +27,44 @@ _DONE = b"data: [DONE]\n\n"
 _USAGE_CHUNK = re.compile(rb'^data:(?=.*"usage": ?\{).*"choices": ?\[\].*\n\r?\n', re.MULTILINE)
 _LENGTH = ("max_tokens", "model_length", "model_context_window_exceeded")
 _SENT_WHOLE = ("role", "id", "type", "finish_reason", "stop_reason", "format")
+_CALL = spell(
+    ToolCall,
+    {"type": "function|(?s:.*)"},
+    id="id",
+    name="function.name|custom.name",
+    arguments="function.arguments|custom.input",
+)
+_THOUGHT = spell(Reasoning, {}, blocks="reasoning_content|reasoning")
+_REFUSAL = spell(TextBlock, {}, text="refusal")
+_FUNCTION = {"name": "function.name", "description": "function.description", "schema": "function.parameters"}
+
+
+class _ChatGrammar(Grammar):
+    """A message's reasoning, refusal and tool calls stand beside its content, under keys of their own."""
+
+    def read_message(self, value: Any) -> ModelMessage:
+        message = super().read_message(value)
+        rest = message.spelling.fixed if message.spelling else {}
+        if key := next((key for key in ("reasoning_content", "reasoning") if as_text(rest.get(key))), None):
+            message.blocks.insert(0, self.read_node({key: rest.pop(key)}, [_THOUGHT], 1))
+        if as_text(rest.get("refusal")) and not value.get("content"):
+            message.blocks.append(TextBlock(rest.pop("refusal"), spelling=_REFUSAL))
+        if (calls := objects(rest.get("tool_calls"))) and calls == rest["tool_calls"]:
+            message.blocks += [self.read_node(call, [_CALL], 1) for call in rest.pop("tool_calls")]
+        return message
+
+    def write_message(self, message: ModelMessage) -> Any:
+        beside: Json = {}
+        content: list[Node] = []
+        for block in message.blocks:
+            if isinstance(block, ToolCall):
+                beside.setdefault("tool_calls", []).append(self.write_node(block, [_CALL]))
+            elif isinstance(block, Reasoning) or block.spelling is _REFUSAL:
+                beside |= self.write_node(block, [_THOUGHT])
+            else:
+                content.append(block)
+        written = super().write_message(ModelMessage(message.role, content, spelling=message.spelling))
+        return written | beside if beside else written
 
 
 class Chat(Dialect):
@@ -22,6 +73,22 @@ class Chat(Dialect):
     name = "chat"
     title = "Chat Completions"
     path = "chat/completions"
+    grammar = _ChatGrammar(
+        spell(Conversation, {}, messages="messages", tools="tools"),
+        messages=(
+            spell(ToolResult, {"role": "tool"}, call_id="tool_call_id", blocks="content"),
+            spell(ModelMessage, {}, role="role", blocks="content"),
+        ),
+        blocks=(
+            spell(TextBlock, {"type": "text|.*_text|refusal"}, text="text|refusal"),
+            spell(ImageBlock, {"type": "image_url"}, url="image_url.url|image_url"),
+        ),
+        tools=(
+            spell(ToolSpec, {"type": "function"}, **_FUNCTION),
+            spell(ToolSpec, {"type": "", "function.name": ".+"}, **_FUNCTION),
+            spell(ToolSpec, {"type": "custom"}, name="custom.name", description="custom.description"),
+        ),
+    )
     history_field = "messages"
     content_fields = ("prediction",)
     hosted_fields = (
@@ -43,8 +110,8 @@ class Chat(Dialect):
         tail = stream.rfind(b"\n", 0, max(0, len(stream) - 8192)) + 1
         return stream[:tail] + _USAGE_CHUNK.sub(b"", stream[tail:])
 
-    def agent_runs(self, tool: Json) -> bool:
-        return tool.get("type", "function" in tool and "function") in ("function", "custom")
+    def echo(self, reply: Json) -> list[Json]:
+        return [as_dict(c.get("message")) | {"role": "assistant"} for c in objects(reply.get("choices"))[:1]]
 
     def assembly(self) -> Assembly:
         return _Chunks()

@@ -1,6 +1,6 @@
 """What a server's error says. What it means for the rollout is for the caller to decide."""
 
-from rollyard.dialects.values import Json, as_dict, as_text, parse
+from rollyard.dialects.values import Json, as_dict, as_text, mend, parse
 
 _STATUS_OF_TYPE = {
     "invalid_request_error": 400,
@@ -38,7 +38,7 @@ def read_error(body: bytes, status: int | None = None) -> ServerError:
         or body[:2000].decode(errors="replace")
     )
     codes = (as_text(error.get("code")), as_text(error.get("type")))
-    return ServerError(message, codes, status or _inner_status(error, codes), body if whole else None)
+    return ServerError(message, codes, status or _inner_status(error, codes), mend(body) if whole else None)
 
 
 def openai_error(status: int, message: str, overflow: bool) -> Json:

@@ -7,6 +7,18 @@ from typing import ClassVar
 import msgspec
 
 from rollyard.dialects.base import Assembly, Dialect, Ending, event
+from rollyard.dialects.conversation import (
+    Conversation,
+    Grammar,
+    ImageBlock,
+    ModelMessage,
+    Reasoning,
+    TextBlock,
+    ToolCall,
+    ToolResult,
+    ToolSpec,
+    spell,
+)
 from rollyard.dialects.request import Request
 from rollyard.dialects.values import Json, as_dict, as_text, count, objects, parse
 
@@ -18,7 +30,7 @@ _STOP_REASONS = {
     "model_context_window_exceeded": "length",
 }
 _ERROR_TYPES = {404: "not_found_error", 413: "request_too_large", 429: "rate_limit_error"}
-_AGENT_TOOLS = ("custom", "bash_", "text_editor_", "computer_", "memory_", "tool_search_")
+_AGENT_TOOLS = "|custom|(bash|text_editor|computer|memory|tool_search)_.*"
 _TOO_LONG = "prompt is too long"  # the words on which Claude Code compacts
 
 
@@ -28,6 +40,32 @@ class Messages(Dialect):
     name = "messages"
     title = "Anthropic Messages"
     path = "messages"
+    grammar = Grammar(
+        spell(Conversation, {}, system="system", messages="messages", tools="tools"),
+        messages=(spell(ModelMessage, {}, role="role", blocks="content"),),
+        blocks=(
+            spell(TextBlock, {"type": "text"}, text="text"),
+            spell(
+                ImageBlock,
+                {"type": "image", "source.type": "base64"},
+                media_type="source.media_type",
+                data="source.data",
+            ),
+            spell(ImageBlock, {"type": "image", "source.type": "url"}, url="source.url"),
+            spell(Reasoning, {"type": "thinking|.*thinking"}, blocks="thinking", signature="signature|data"),
+            spell(ToolCall, {"type": "tool_use|.*tool_use"}, id="id", name="name", arguments="input"),
+            spell(ToolResult, {"type": "tool_result"}, call_id="tool_use_id", blocks="content"),
+        ),
+        tools=(
+            spell(
+                ToolSpec,
+                {"type": _AGENT_TOOLS},
+                name="name",
+                description="description",
+                schema="input_schema",
+            ),
+        ),
+    )
     history_field = "messages"
     system_fields = ("system",)
     hosted_fields = ("mcp_servers", "container")
@@ -36,8 +74,8 @@ class Messages(Dialect):
     output_limits = ("max_tokens",)
     keep_alive = b'event: ping\ndata: {"type":"ping"}\n\n'
 
-    def agent_runs(self, tool: Json) -> bool:
-        return (as_text(tool.get("type")) or "custom").startswith(_AGENT_TOOLS)
+    def echo(self, reply: Json) -> list[Json]:
+        return [{"role": "assistant", "content": reply.get("content")}]
 
     def assembly(self) -> Assembly:
         return _Blocks()

@@ -3,11 +3,27 @@
 import time
 
 from rollyard.dialects.base import Assembly, Dialect, Ending, event, output_tokens
+from rollyard.dialects.conversation import (
+    Conversation,
+    Grammar,
+    ImageBlock,
+    ModelMessage,
+    Reasoning,
+    TextBlock,
+    ToolCall,
+    ToolGroup,
+    ToolResult,
+    ToolSpec,
+    spell,
+)
 from rollyard.dialects.errors import openai_error
 from rollyard.dialects.request import Request
 from rollyard.dialects.values import Json, as_dict, as_text, count, objects
 
-_AGENT_TOOLS = ("function", "custom", "local_shell", "shell", "apply_patch", "tool_search")
+_AGENT_TOOLS = {
+    "type": "function|custom|local_shell|shell|apply_patch|tool_search|computer.*",
+    "environment.type": "|local",
+}
 
 
 class Responses(Dialect):
@@ -16,20 +32,42 @@ class Responses(Dialect):
     name = "responses"
     title = "Responses"
     path = "responses"
+    grammar = Grammar(
+        spell(Conversation, {}, system="instructions", messages="input", tools="tools"),
+        messages=(
+            spell(ModelMessage, {"type": "message|"}, role="role", blocks="content"),
+            spell(Reasoning, {"type": "reasoning"}, blocks="content|summary", signature="encrypted_content"),
+            spell(ToolGroup, {"type": "additional_tools"}, tools="tools"),
+            spell(ToolResult, {"type": "function_call_output|.*_output"}, call_id="call_id", blocks="output"),
+            spell(
+                ToolCall,
+                {"type": "function_call|.*_call"},
+                id="call_id|id",
+                name="name|type",
+                arguments="arguments|action",
+                input="input",
+            ),
+        ),
+        blocks=(
+            spell(TextBlock, {"type": "input_text|.*text|refusal"}, text="text|refusal"),
+            spell(ImageBlock, {"type": "input_image", "detail": "auto|.*"}, url="image_url"),
+        ),
+        tools=(
+            spell(ToolGroup, {"type": "namespace"}, tools="tools"),
+            spell(ToolSpec, _AGENT_TOOLS, name="name", description="description", schema="parameters"),
+        ),
+    )
     history_field = "input"
     system_fields = ("instructions",)
     content_fields = ("previous_response_id", "conversation", "prompt")
+    reference_field = "previous_response_id"
     overflow_is_event = True  # Codex
     output_limits = ("max_output_tokens",)
     # Codex times the gap between events, and a comment is not one.
     keep_alive = b'event: keepalive\ndata: {"type":"keepalive","sequence_number":0}\n\n'
 
-    def agent_runs(self, tool: Json) -> bool:
-        kind = as_text(tool.get("type"))
-        if kind == "namespace":
-            return all(member.get("type") in _AGENT_TOOLS for member in objects(tool.get("tools")))
-        local = as_dict(tool.get("environment")).get("type", "local") == "local"
-        return (kind in _AGENT_TOOLS and local) or kind.startswith("computer")
+    def echo(self, reply: Json) -> list[Json]:
+        return objects(reply.get("output"))
 
     def assembly(self) -> Assembly:
         return _Outputs()

@@ -1,9 +1,10 @@
-"""Reads a journal file back. It indexes the file and leaves the text on disk, so memory stays small."""
+"""Reads a journal file. It indexes the file and leaves the text on disk, so memory stays small."""
 
 import os
 from array import array
 from collections.abc import Callable
-from typing import Any, BinaryIO
+from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -22,19 +23,24 @@ class _Line(msgspec.Struct, frozen=True):
 
 
 class Journal:
-    def __init__(self, file: BinaryIO, source: str = "the journal") -> None:
-        self._file = file
+    """An attempt's model calls, each by its number."""
+
+    def __init__(self, path: Path, source: str = "the journal") -> None:
+        self.path = path
+        self.line_ends: list[int] = []
         self._source = source
         self._lines: dict[int, _Line] = {}
         self._starts, self._sizes = array("Q"), array("Q")
         self._histories: dict[int, array[int]] = {}
         self._ids: dict[int, array[int]] = {}
         self._last: Call | None = None
-        file.seek(0)
-        start = 0
-        for line in file:
-            self._index(line, start)
-            start += len(line)
+        with path.open("rb") as file:
+            for line in file:
+                self._index(codec.decode(line, Call, source), line)
+
+    @property
+    def size(self) -> int:
+        return self.line_ends[-1] if self.line_ends else 0
 
     @property
     def facts(self) -> list[Facts]:
@@ -117,8 +123,7 @@ class Journal:
             del cache[next(iter(cache))]
         return whole
 
-    def _index(self, line: bytes, start: int) -> None:
-        call = codec.decode(line, Call, self._source)
+    def _index(self, call: Call, line: bytes) -> None:
         bases = [delta.base for delta in (call.history, call.tokens) if delta and delta.base is not None]
         if (
             call.first_part != len(self._starts)
@@ -128,13 +133,16 @@ class Journal:
             raise codec.FormatError(
                 f"{self._source} is damaged: a line before call {call.facts.number} is missing"
             )
-        position = 0
+        start, position = self.size, 0
         for part in call.parts:
             position = line.index(bytes(part), position)
             self._starts.append(start + position)
             self._sizes.append(len(part))
             position += len(part)
         self._lines[call.facts.number] = _Line(start, len(line), call.facts)
+        self.line_ends.append(start + len(line))
+        self._last = call
 
     def _read(self, start: int, size: int) -> bytes:
-        return os.pread(self._file.fileno(), size, start)
+        with self.path.open("rb", buffering=0) as file:
+            return os.pread(file.fileno(), size, start)

@@ -5,14 +5,17 @@ from typing import NamedTuple
 
 import msgspec
 
-from rollyard.dialects.items import Item, read_message, read_reply, text_of
-from rollyard.dialects.values import objects
+from rollyard.dialects import DIALECTS
+from rollyard.dialects.values import Json, objects
+from rollyard.record.items import Item, read_items, read_reply, read_tools
 from rollyard.record.journal import Journal
 
-_SYSTEM_FIELDS = ("system", "instructions")
 # One message can hold any number of tool results. Past these, the rest are in the journal alone.
 _MOST_MARKS = 100_000
 _MOST_IN_A_PROMPT = 40_000
+
+# A part of the journal, its dialect, and the field that it is the value of: None for a message.
+_Source = tuple[int, str, str | None]
 
 
 class Mark(NamedTuple):
@@ -20,61 +23,76 @@ class Mark(NamedTuple):
 
     fingerprint: int
     role: str
-    part: int
+    source: _Source
     place: int
-    reading: str  # a dialect, or the role of a plain text field
+
+
+class Setup(NamedTuple):
+    """What stays the same through a session: its system prompt, and the tools if it offers any."""
+
+    system: tuple[int, ...]
+    tools: _Source | None
 
 
 class Prompt(msgspec.Struct, frozen=True):
+    """One request's items: those of its system prompt, and the rest."""
+
+    setup: Setup
     system: list[Mark]
     turns: list[Mark]
-    tools: int | None  # the part, if it offers any
 
 
 class Prompts:
+    """Reads a journal's requests and replies as items."""
+
     def __init__(self, journal: Journal) -> None:
-        self.journal = journal
-        self._marks: dict[tuple[int, str], list[Mark]] = {}
+        self._journal = journal
+        self._marks: dict[_Source, list[Mark]] = {}
         self._marked = 0
         self._has_tools: dict[int, bool] = {}
-        self._parsed: tuple[tuple[int, str], list[Item]] | None = None
+        self._parsed: tuple[_Source, list[Item]] | None = None
 
     def prompt(self, number: int) -> Prompt:
-        call = self.journal.call(number)
-        parts = [(call.fields[name], "system") for name in _SYSTEM_FIELDS if name in call.fields]
-        if call.facts.dialect == "responses" and "input" in call.fields:
-            parts.append((call.fields["input"], "user"))
-        parts += [(part, call.facts.dialect) for part in self.journal.history(number)]
-        marks = list(islice(chain.from_iterable(map(self._mark, parts)), _MOST_IN_A_PROMPT))
+        call = self._journal.call(number)
+        dialect = DIALECTS[call.facts.dialect]
+        named = [name for name in (*dialect.system_fields, dialect.history_field) if name in call.fields]
+        sources: list[_Source] = [(call.fields[name], dialect.name, name) for name in named]
+        sources += [(part, dialect.name, None) for part in self._journal.history(number)]
+        marks = list(islice(chain.from_iterable(map(self._mark, sources)), _MOST_IN_A_PROMPT))
+        tools = next((mark.source for mark in marks if mark.role == "tools"), None)
+        marks = [mark for mark in marks if mark.role != "tools"] if tools else marks
+        if (part := call.fields.get("tools")) is not None and self._offers_tools(part):
+            tools = part, dialect.name, "tools"
         system = list(takewhile(lambda mark: mark.role == "system", marks))
-        return Prompt(system, marks[len(system) :], self._tools(call.fields.get("tools")))
+        return Prompt(Setup(tuple(mark.fingerprint for mark in system), tools), system, marks[len(system) :])
 
     def item(self, mark: Mark) -> Item:
-        return self._items((mark.part, mark.reading))[mark.place]
+        return self._items(mark.source)[mark.place]
+
+    def tools(self, setup: Setup) -> list[Json]:
+        return read_tools(DIALECTS[setup.tools[1]], self._body(setup.tools)) if setup.tools else []
 
     def reply(self, number: int) -> list[Item]:
-        return read_reply(self.journal.call(number).facts.dialect, self.journal.reply(number))
+        return read_reply(DIALECTS[self._journal.call(number).facts.dialect], self._journal.reply(number))
 
-    def _tools(self, part: int | None) -> int | None:
-        if part is not None and part not in self._has_tools:
-            self._has_tools[part] = bool(objects(self.journal.part(part)))
-        return part if part is not None and self._has_tools[part] else None
+    def _offers_tools(self, part: int) -> bool:
+        if part not in self._has_tools:
+            self._has_tools[part] = bool(objects(self._journal.part(part)))
+        return self._has_tools[part]
 
-    def _mark(self, key: tuple[int, str]) -> list[Mark]:
-        if key not in self._marks:
-            items = list(enumerate(self._items(key)[: max(1, _MOST_MARKS - self._marked)]))
-            self._marked += len(items)
-            self._marks[key] = [
-                Mark(item.fingerprint(), item.role, key[0], place, key[1]) for place, item in items
-            ]
-        return self._marks[key]
+    def _mark(self, source: _Source) -> list[Mark]:
+        if (marks := self._marks.get(source)) is None:
+            items = enumerate(self._items(source)[: max(1, _MOST_MARKS - self._marked)])
+            marks = self._marks[source] = [Mark(it.fingerprint(), it.role, source, at) for at, it in items]
+            self._marked += len(marks)
+        return marks
 
-    def _items(self, key: tuple[int, str]) -> list[Item]:
-        if self._parsed is None or self._parsed[0] != key:
-            value, reading = self.journal.part(key[0]), key[1]
-            if reading in ("system", "user"):
-                items = [Item(reading, text)] if (text := text_of(value)) else []
-            else:
-                items = read_message(reading, value)
-            self._parsed = key, items
+    def _items(self, source: _Source) -> list[Item]:
+        if self._parsed is None or self._parsed[0] != source:
+            self._parsed = source, read_items(DIALECTS[source[1]], self._body(source))
         return self._parsed[1]
+
+    def _body(self, source: _Source) -> Json:
+        part, dialect, field = source
+        value = self._journal.part(part)
+        return {field: value} if field else {DIALECTS[dialect].history_field: [value]}

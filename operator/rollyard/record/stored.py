@@ -8,26 +8,30 @@ import tempfile
 import zlib
 from collections.abc import AsyncIterator
 from io import BytesIO
-from typing import Any
+from pathlib import Path
+from typing import Any, TypeVar
 
 from rollyard.formats import codec
 from rollyard.record.atif import Heading, write_trajectory
+from rollyard.record.graph import CallGraph
 from rollyard.record.journal import Journal
-from rollyard.record.prompts import Prompts
-from rollyard.record.samples import Sample, build_samples, link_calls
-from rollyard.record.sessions import find_sessions
+from rollyard.record.samples import Sample, build_samples
+from rollyard.record.trajectory import Trajectory
 from rollyard.storage import layout
 from rollyard.storage.store import Store
 
+T = TypeVar("T")
+
 
 def chunk_uri(attempt_uri: str, number: int) -> str:
+    """Where a piece of the journal is stored. They are numbered from 1."""
     return layout.join(attempt_uri, layout.CALLS, f"{number:06d}.jsonl.gz")
 
 
 @contextlib.asynccontextmanager
 async def open_journal(store: Store, attempt_uri: str) -> AsyncIterator[Journal]:
     """Chunks are uploaded one after another, so the first that is missing is the end."""
-    with tempfile.TemporaryFile() as file:
+    with tempfile.NamedTemporaryFile() as file:
         number = 1
         while (chunk := await store.find(chunk_uri(attempt_uri, number))) is not None:
             try:
@@ -35,7 +39,8 @@ async def open_journal(store: Store, attempt_uri: str) -> AsyncIterator[Journal]
             except (gzip.BadGzipFile, EOFError, zlib.error) as error:
                 raise codec.FormatError(f"{chunk_uri(attempt_uri, number)} is damaged: {error}") from error
             number += 1
-        yield await asyncio.to_thread(Journal, file, layout.join(attempt_uri, layout.CALLS))
+        file.flush()
+        yield await asyncio.to_thread(Journal, Path(file.name), layout.join(attempt_uri, layout.CALLS))
 
 
 async def load_samples(store: Store, attempt_uri: str) -> list[Sample]:
@@ -47,8 +52,17 @@ async def load_samples(store: Store, attempt_uri: str) -> list[Sample]:
         return await asyncio.to_thread(_samples, journal)
 
 
-async def load_trajectory(store: Store, attempt_uri: str) -> dict[str, Any] | None:
+async def read_trajectory(store: Store, attempt_uri: str) -> Trajectory | None:
     """None if the attempt left neither a trajectory nor a model call."""
+    return await _load_trajectory(store, attempt_uri, Trajectory)
+
+
+async def load_trajectory(store: Store, attempt_uri: str) -> dict[str, Any] | None:
+    """As `read_trajectory`, but as plain JSON."""
+    return await _load_trajectory(store, attempt_uri, dict[str, Any])
+
+
+async def _load_trajectory(store: Store, attempt_uri: str, kind: type[T]) -> T | None:
     uri = layout.join(attempt_uri, layout.TRAJECTORY)
     data = await store.find(uri)
     if data is None:
@@ -56,7 +70,7 @@ async def load_trajectory(store: Store, attempt_uri: str) -> dict[str, Any] | No
             if not journal.facts:
                 return None
             data = await asyncio.to_thread(_trajectory, journal, attempt_uri)
-    return codec.decode(data, dict[str, Any], uri)
+    return codec.decode(data, kind, uri)
 
 
 def run_name(attempt_uri: str) -> str:
@@ -65,11 +79,11 @@ def run_name(attempt_uri: str) -> str:
 
 
 def _samples(journal: Journal) -> list[Sample]:
-    return list(build_samples(journal, link_calls(journal, find_sessions(Prompts(journal)))))
+    return list(build_samples(CallGraph.replay(journal)))
 
 
 def _trajectory(journal: Journal, attempt_uri: str) -> bytes:
-    first, prompts, out = journal.facts[0], Prompts(journal), BytesIO()
+    first, out = journal.facts[0], BytesIO()
     heading = Heading(run_name(attempt_uri), first.agent, model=first.model)
-    write_trajectory(out, heading, prompts, find_sessions(prompts))
+    write_trajectory(out, heading, CallGraph.replay(journal))
     return out.getvalue()

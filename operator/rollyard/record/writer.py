@@ -1,18 +1,21 @@
 """Appends calls to a local journal file, keeping in memory only what finds the next delta."""
 
+import os
 from array import array
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
 from rollyard.dialects.request import Part, Request
 from rollyard.dialects.values import Json
 from rollyard.record.calls import Call, Facts, History, Rewrite, Tokens, shared_prefix
+from rollyard.record.journal import Journal
 
 # A conversation that has dropped out of these is written out once more; nothing is lost.
 _RECENT_CALLS = 64
-_RECENT_ID_BYTES = 12 << 20
+_RECENT_LENGTH = 12 << 20
 
 
 class Sampled(msgspec.Struct, frozen=True):
@@ -29,27 +32,28 @@ class Exchange(msgspec.Struct):
 
     facts: Facts
     request: Request  # as the agent sent it
-    pinned: Request | None = None  # with the same fields and as many messages, if a pin changed any
+    pinned: Request | None = None  # as the proxy rewrote it, with no new field and as many messages
     rewrites: list[Rewrite] = []
     overrides: Json | None = None
     reply: bytes | None = None
     sampled: Sampled | None = None
 
 
-class JournalWriter:
+class JournalWriter(Journal):
+    """A new journal, which can be read while it grows.
+
+    A call is stored as a delta against whichever recent call saves the most. That is compression alone:
+    the call graph says which call it extends.
+    """
+
     def __init__(self, path: Path, redact: Callable[[bytes], bytes] = bytes) -> None:
-        self.path = path
-        self.line_ends: list[int] = []
+        path.write_bytes(b"")
+        super().__init__(path)
         self.messages = 0  # over all requests, repeats included
         self._redact = redact
         self._parts: dict[bytes, int] = {}
-        self._histories: dict[int, array[int]] = {}
-        self._ids: dict[int, bytes] = {}
-        path.write_bytes(b"")
-
-    @property
-    def size(self) -> int:
-        return self.line_ends[-1] if self.line_ends else 0
+        self._recent_histories: dict[int, array[int]] = {}
+        self._recent_ids: dict[int, bytes] = {}
 
     @property
     def parts(self) -> int:
@@ -58,68 +62,61 @@ class JournalWriter:
     def knows(self, part: Part) -> bool:
         return part.digest in self._parts
 
-    def append(self, exchange: Exchange) -> None:
+    def append(self, exchange: Exchange) -> Call:
+        """Raises OSError if the line cannot be written, and the journal is then as it was."""
         facts, sent, sampled = exchange.facts, exchange.request, exchange.sampled
         request = exchange.pinned or sent
-        first, new = len(self._parts), list[msgspec.Raw]()
+        numbers: dict[bytes, int] = {}
+        new: list[msgspec.Raw] = []
 
         def number(part: Part) -> int:
-            if part.digest not in self._parts:
-                self._parts[part.digest] = len(self._parts)
-                new.append(msgspec.Raw(self._redact(bytes(part.data))))
-            return self._parts[part.digest]
+            if (known := self._parts.get(part.digest, numbers.get(part.digest))) is None:
+                known = numbers[part.digest] = len(self._parts) + len(new)
+                new.append(_one_line(self._redact(bytes(part.data))))
+            return known
 
-        history = None if request.history is None else array("I", map(number, request.history))
+        history = array("I", map(number, request.history or ()))
+        fields = {name: number(part) for name, part in request.fields.items()}
+        messages = enumerate(zip(sent.history or (), request.history or (), strict=True))
         call = Call(
             facts=facts,
-            first_part=first,
+            first_part=len(self._parts),
             parts=new,
-            fields={name: number(part) for name, part in request.fields.items()},
-            history=None if history is None else self._history(facts.number, history),
+            fields=fields,
+            history=None if request.history is None else self._history(history),
             rewrites=exchange.rewrites,
-            unpinned_fields={
-                name: number(part) for name, part in sent.fields.items() if part is not request.fields[name]
-            },
-            unpinned_messages={
-                index: number(part)
-                for index, (part, pinned) in enumerate(
-                    zip(sent.history or (), request.history or (), strict=True)
-                )
-                if part is not pinned
-            },
+            unpinned_fields={n: number(p) for n, p in sent.fields.items() if p is not request.fields.get(n)},
+            unpinned_messages={place: number(own) for place, (own, part) in messages if own is not part},
             overrides=None if exchange.overrides is None else number(Part.of(exchange.overrides)),
-            reply=msgspec.Raw(exchange.reply or b"null"),
-            tokens=self._tokens(facts.number, sampled) if sampled else None,
+            reply=_one_line(exchange.reply or b"null"),
+            tokens=self._tokens(sampled) if sampled else None,
         )
-        # In valid JSON a line break can only be layout.
-        line = msgspec.json.encode(call).replace(b"\n", b" ").replace(b"\r", b" ")
-        with self.path.open("ab") as file:
-            file.writelines((line, b"\n"))
-        self.line_ends.append(self.size + len(line) + 1)
+        line = msgspec.json.encode(call) + b"\n"
+        try:
+            with self.path.open("r+b") as file:
+                file.seek(self.size)
+                file.write(line)
+        except OSError:
+            os.truncate(self.path, self.size)
+            raise
+        self._index(call, line)
+        self._parts |= numbers
+        self.messages += len(history)
+        if call.history:
+            _remember(self._recent_histories, facts.number, history)
+        if sampled:
+            ids = sampled.prompt + b"".join(b"%d," % token for token in sampled.output)
+            _remember(self._recent_ids, facts.number, ids)
+        return call
 
-    def _history(self, number: int, parts: "array[int]") -> History:
-        self.messages += len(parts)
-        keep, base = max(
-            ((shared_prefix(parts, old), n) for n, old in self._histories.items()), default=(0, 0)
-        )
-        if keep and keep == len(self._histories[base]):
-            del self._histories[base]
-        self._histories[number] = parts
-        if len(self._histories) > _RECENT_CALLS:
-            del self._histories[next(iter(self._histories))]
-        return History(base=base if keep else None, keep=keep, append=parts[keep:].tolist())
+    def _history(self, parts: "array[int]") -> History:
+        base, keep = _closest(self._recent_histories, parts)
+        return History(base=base, keep=keep, append=parts[keep:].tolist())
 
-    def _tokens(self, number: int, sampled: Sampled) -> Tokens:
-        prompt = sampled.prompt
-        shared, base = max(((_shared_ids(prompt, old), n) for n, old in self._ids.items()), default=(0, 0))
-        append = msgspec.json.decode(b"[" + prompt[shared:-1] + b"]", type=list[int])
-        if shared and shared >= 0.9 * len(self._ids[base]):
-            del self._ids[base]
-        self._ids[number] = prompt + b"".join(b"%d," % token for token in sampled.output)
-        while len(self._ids) > 1 and (
-            len(self._ids) > _RECENT_CALLS or sum(map(len, self._ids.values())) > _RECENT_ID_BYTES
-        ):
-            del self._ids[next(iter(self._ids))]
+    def _tokens(self, sampled: Sampled) -> Tokens:
+        base, shared = _closest(self._recent_ids, sampled.prompt)
+        shared = sampled.prompt.rfind(b",", 0, shared) + 1
+        append = msgspec.json.decode(b"[" + sampled.prompt[shared:-1] + b"]", type=list[int])
         return Tokens(
             base=base if shared else None,
             keep=sampled.prompt_length - len(append),
@@ -129,7 +126,28 @@ class JournalWriter:
         )
 
 
-def _shared_ids(prompt: bytes, old: bytes) -> int:
-    if prompt.startswith(old):
-        return len(old)
-    return prompt.rfind(b",", 0, shared_prefix(prompt, old)) + 1
+def _one_line(value: bytes) -> msgspec.Raw:
+    """In valid JSON a line break can only be layout."""
+    return msgspec.Raw(value.replace(b"\n", b" ").replace(b"\r", b" ").strip())
+
+
+def _closest(recent: dict[int, Any], new: Any) -> tuple[int | None, int]:
+    """The call with which `new` shares the longest prefix, and that prefix's length.
+
+    The call is forgotten if `new` is about to stand for nearly all of it.
+    """
+    base, most = None, 0
+    for number, old in reversed(recent.items()):
+        if old[most : most + 1] == new[most : most + 1] and (shared := shared_prefix(old, new)) > most:
+            base, most = number, shared
+    if base is not None and most >= 0.9 * len(recent[base]):
+        del recent[base]
+    return base, most
+
+
+def _remember(recent: dict[int, Any], number: int, sequence: Any) -> None:
+    recent[number] = sequence
+    while len(recent) > _RECENT_CALLS or (
+        len(recent) > 1 and sum(map(len, recent.values())) > _RECENT_LENGTH
+    ):
+        del recent[next(iter(recent))]

@@ -10,13 +10,13 @@ from aiohttp.test_utils import TestServer
 from hack.scripted_model.server import create_app
 from rollyard.capture.recording import Recording
 from rollyard.dialects import DIALECTS
-from rollyard.dialects.items import merged, read_reply
 from rollyard.dialects.replies import ReplyReader
 from rollyard.formats.agent import AgentPlan, Launch
 from rollyard.formats.capture import CaptureConfig, ModelConfig
 from rollyard.formats.plan import Plan, PodTimeouts
 from rollyard.formats.task import Environment, ProcessSettings, TaskManifest
 from rollyard.record import stored
+from rollyard.record.items import merged, read_reply
 from rollyard.storage.store import Store
 
 BY_NAME = DIALECTS
@@ -79,12 +79,22 @@ def whole(dialect, text, stream):
 
 
 def echo_and_result(dialect, reply):
-    (call,) = merged(read_reply(dialect, reply)).calls
+    (call,) = merged(read_reply(DIALECTS[dialect], reply)).calls
     if dialect == "chat":
-        return [reply["choices"][0]["message"], {"role": "tool", "tool_call_id": call.id, "content": "a.txt"}]
+        return [
+            reply["choices"][0]["message"],
+            {"role": "tool", "tool_call_id": call.tool_call_id, "content": "a.txt"},
+        ]
     if dialect == "responses":
-        return [*reply["output"], {"type": "function_call_output", "call_id": call.id, "output": "a.txt"}]
-    result = {"type": "tool_result", "tool_use_id": call.id, "content": [{"type": "text", "text": "a.txt"}]}
+        return [
+            *reply["output"],
+            {"type": "function_call_output", "call_id": call.tool_call_id, "output": "a.txt"},
+        ]
+    result = {
+        "type": "tool_result",
+        "tool_use_id": call.tool_call_id,
+        "content": [{"type": "text", "text": "a.txt"}],
+    }
     return [{"role": "assistant", "content": reply["content"]}, user([result])]
 
 

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from rollyard.dialects.items import read_reply
 from rollyard.dialects.request import Request
+from rollyard.record.items import read_reply
 from tests.unit.capture.rig import BY_NAME, PATHS, body_for, echo_and_result, events, user, whole
 
 STEPS = [{"reasoning": "Hm.", "text": "Looking, café.", "shell": "ls -l"}, {"text": "Done."}]
@@ -30,7 +30,7 @@ async def test_a_tool_using_session_is_recorded(rig, dialect, stream):
     async with run.journal() as journal:
         assert [journal.request(n) for n in (1, 2)] == [first, second]
         assert [journal.upstream_request(n) for n in (1, 2)] == [entry["body"] for entry in seen]
-        assert read_reply(dialect, journal.reply(1)) == read_reply(dialect, reply)
+        assert read_reply(BY_NAME[dialect], journal.reply(1)) == read_reply(BY_NAME[dialect], reply)
     trajectory = await run.trajectory()
     asked, acted, done = trajectory["steps"]
     assert (asked["source"], asked["message"], done["message"]) == ("user", "Go.", "Done.")
@@ -47,7 +47,7 @@ async def test_a_stream_made_from_a_reply_adds_up_to_that_reply(rig, dialect):
     run = await rig({"steps": STEPS})
     reply = json.loads((await run.post(dialect=dialect))[1])
     stream = BY_NAME[dialect].stream(reply, Request({}, None)).decode()
-    assert read_reply(dialect, whole(dialect, stream, True)) == read_reply(dialect, reply)
+    assert read_reply(BY_NAME[dialect], whole(dialect, stream, True)) == read_reply(BY_NAME[dialect], reply)
 
 
 @pytest.mark.parametrize("asked", [False, True])
@@ -102,8 +102,8 @@ def test_tool_calls_that_share_an_index_stay_apart():
     assembly = BY_NAME["chat"].assembly()
     for piece in pieces:
         assembly.add({"choices": [{"delta": {"tool_calls": [piece | {"index": 0}]}}]})
-    (item,) = read_reply("chat", assembly.reply())
-    assert [(call.id, call.name, call.arguments) for call in item.calls] == [
+    (item,) = read_reply(BY_NAME["chat"], assembly.reply())
+    assert [(call.tool_call_id, call.function_name, call.arguments) for call in item.calls] == [
         ("a", "bash", {"n": 1}),
         ("b", "bash", {"n": 2}),
     ]

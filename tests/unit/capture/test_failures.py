@@ -11,7 +11,8 @@ from aiohttp.test_utils import TestServer
 from rollyard.capture import upstream
 from rollyard.capture.clock import Holds
 from rollyard.capture.faults import read_error
-from rollyard.dialects.items import merged, read_reply
+from rollyard.dialects import DIALECTS
+from rollyard.record.items import merged, read_reply
 from tests.unit.capture.rig import PATHS, body_for, user, whole
 
 KEY = "sk-a/b+0123456789"
@@ -310,7 +311,7 @@ async def test_a_waiting_agent_hears_keep_alives_and_then_its_reply(rig, dialect
         await requests(run, 1)
         await run.script("POST", "/release")
         text = (early + await reply.read()).decode()
-    assert merged(read_reply(dialect, whole(dialect, text, stream))).text == "Done."
+    assert merged(read_reply(DIALECTS[dialect], whole(dialect, text, stream))).text == "Done."
 
 
 @pytest.mark.parametrize(

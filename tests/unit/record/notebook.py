@@ -1,15 +1,18 @@
 """Writes calls into a journal without a proxy, with a toy tokenizer of one id a byte."""
 
-import contextlib
+import io
 import json
+
+import msgspec
 
 from rollyard.capture.body import read_request
 from rollyard.dialects import DIALECTS
+from rollyard.record.atif import Heading, write_trajectory
 from rollyard.record.calls import ANSWERED, Facts
+from rollyard.record.graph import CallGraph
 from rollyard.record.journal import Journal
-from rollyard.record.prompts import Prompts
-from rollyard.record.samples import build_samples, link_calls
-from rollyard.record.sessions import find_sessions
+from rollyard.record.samples import build_samples
+from rollyard.record.trajectory import Trajectory
 from rollyard.record.writer import Exchange, JournalWriter, Sampled
 
 TOOLS = [{"type": "function", "function": {"name": "bash"}}]
@@ -22,6 +25,7 @@ def ids_of(messages):
 class Notebook:
     def __init__(self, path):
         self.writer = JournalWriter(path)
+        self.graph = CallGraph(self.writer)
 
     def write(self, number, body, reply, *, dialect="chat", tokens=None, **facts):
         """`tokens` is the prompt's ids, the output's, and its logprobs."""
@@ -31,13 +35,23 @@ class Notebook:
         )
         usual = {"ending": ANSWERED, "delivered": True, "started_at": number, "seconds": 0.5}
         facts = Facts(number=number, dialect=dialect, **usual | facts)
-        self.writer.append(Exchange(facts, request, reply=json.dumps(reply).encode(), sampled=sampled))
+        exchange = Exchange(facts, request, reply=json.dumps(reply).encode(), sampled=sampled)
+        self.graph.add(self.writer.append(exchange))
 
-    @contextlib.contextmanager
     def journal(self):
-        with self.writer.path.open("rb") as file:
-            yield Journal(file)
+        return Journal(self.writer.path)
 
     def samples(self):
-        with self.journal() as journal:
-            return list(build_samples(journal, link_calls(journal, find_sessions(Prompts(journal)))))
+        """From the live graph, having checked that a replay gives the same."""
+        live = list(build_samples(self.graph))
+        assert live == list(build_samples(CallGraph.replay(self.journal())))
+        return live
+
+    def trajectory(self):
+        live, replayed = io.BytesIO(), io.BytesIO()
+        write_trajectory(live, Heading("run", "agent"), self.graph)
+        write_trajectory(replayed, Heading("run", "agent"), CallGraph.replay(self.journal()))
+        assert live.getvalue() == replayed.getvalue()
+        trajectory = msgspec.json.decode(live.getvalue(), type=Trajectory)
+        assert json.loads(msgspec.json.encode(trajectory)) == json.loads(live.getvalue())
+        return trajectory

@@ -1,16 +1,11 @@
 """Random call trees: each reply that the agent used is trained on once, and the journal loses nothing."""
 
-import io
-import json
 import random
 
 import pytest
 
 from rollyard.record import journal as reader
 from rollyard.record import writer
-from rollyard.record.atif import Heading, write_trajectory
-from rollyard.record.prompts import Prompts
-from rollyard.record.sessions import find_sessions
 from tests.unit.record.notebook import TOOLS, Notebook, ids_of
 
 MOVES = ["turn"] * 6 + [
@@ -113,17 +108,12 @@ def test_a_random_call_tree(seed, tmp_path, monkeypatch):
         assert sample.loss_mask == [int(logprob is not None) for logprob in expected]
         assert sample.logprobs == [logprob or 0 for logprob in expected]
 
-    with notebook.journal() as journal:
-        for number, (body, reply, (prompt, output, _), _) in tree.calls.items():
-            assert (journal.request(number), journal.reply(number)) == (body, reply)
-            assert journal.ids(number).tolist() == prompt + output
-        out, prompts = io.BytesIO(), Prompts(journal)
-        write_trajectory(out, Heading("run", "agent"), prompts, find_sessions(prompts))
-    root = json.loads(out.getvalue())
-    steps = [
-        step for trajectory in [root, *root.get("subagent_trajectories", [])] for step in trajectory["steps"]
-    ]
-    assert sorted(step["extra"]["call"] for step in steps if "metrics" in step) == sorted(tree.used)
+    journal = notebook.journal()
+    for number, (body, reply, (prompt, output, _), _) in tree.calls.items():
+        assert (journal.request(number), journal.reply(number)) == (body, reply)
+        assert journal.ids(number).tolist() == prompt + output
+    steps = [step for session in notebook.trajectory().sessions() for step in session.steps]
+    assert sorted(step.extra.call for step in steps if step.llm_call_count) == sorted(tree.used)
 
 
 def test_the_same_question_about_another_image_is_no_retry(tmp_path):

@@ -72,8 +72,8 @@ def test_a_damaged_or_later_journal_is_refused(tmp_path, damage, said):
     path = tmp_path / "journal"
     chat(Notebook(path), 3, random.Random(1))
     path.write_bytes(b"".join(damage(path.read_bytes().splitlines(keepends=True))))
-    with path.open("rb") as file, pytest.raises(FormatError, match=said):
-        Journal(file)
+    with pytest.raises(FormatError, match=said):
+        Journal(path)
 
 
 async def test_an_attempt_that_left_nothing_has_no_record(tmp_path):
