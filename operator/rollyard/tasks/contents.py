@@ -3,11 +3,10 @@
 import re
 from dataclasses import replace
 
-from pathspec import GitIgnoreSpec
-
-from rollyard.tasks import archives, bundles, text
+from rollyard.tasks import archives, bundles, scripts, text
 from rollyard.tasks import tree as trees
 from rollyard.tasks.errors import TaskError
+from rollyard.tasks.harbor import ignore
 from rollyard.tasks.tree import Tree
 
 INSTRUCTION = "instruction.md"
@@ -17,8 +16,16 @@ MAX_INSTRUCTION_BYTES = 1 << 20
 _MAX_SCRIPT_BYTES = 64 << 20
 _POINTER = b"version https://git-lfs.github.com/spec/"
 _POINTER_SIZES = range(120, 200)
-IGNORE = ".harborignore"
-_COMMENT = re.compile(r"<!--.*-->|#.*")
+_MAX_CANARY_LENGTH = 1000
+_CANARY = re.compile(
+    r"""(harbor|bench)[-_]canary
+    | canary[ _-](guid|uuid|string)\W+(?=[\w-]*\d)[\w-]{6}
+    | ^\W*[\w-]*canary\W+[0-9a-f-]{16,}\W*$
+    | ^(?=.*canary).*(never|not)\ (appear|be\ (used|included))\ (in|for)\ training
+    | ^<!--\W*[\w-]*canary(\W+[a-z_-]*\d[\w-]*)?\W*$
+    | ^<!--.*canary.*[0-9a-f]{8}-[0-9a-f]{4}-""",
+    re.IGNORECASE | re.VERBOSE,
+)
 
 
 def instruction(task: Tree) -> str:
@@ -36,13 +43,17 @@ def instruction(task: Tree) -> str:
 def canary_length(lines: list[str]) -> int:
     """How many lines the canary comments take, with the blank lines after them."""
     count = 0
-    while (
-        count < len(lines) and "canary" in lines[count].lower() and _COMMENT.fullmatch(lines[count].strip())
-    ):
+    while count < len(lines) and _is_canary(lines[count].strip()):
         count += 1
     while count < len(lines) and not lines[count].strip():
         count += 1
     return count
+
+
+def _is_canary(line: str) -> bool:
+    """A comment that holds a canary string, and not a heading or a note that only has the word."""
+    is_comment = line.startswith("#") or (line.startswith("<!--") and line.find("-->") == len(line) - 3)
+    return is_comment and len(line) <= _MAX_CANARY_LENGTH and _CANARY.search(line) is not None
 
 
 def folder(task: Tree, name: str) -> Tree:
@@ -54,7 +65,7 @@ def folder(task: Tree, name: str) -> Tree:
         raise TaskError(f"{name} must be a folder")
     inside = trees.below(task, real)
     if name in ("tests", "solution"):
-        inside = _without_ignored(task, real, inside)
+        inside = ignore.without_ignored(task, real, inside)
     for path, entry in list(inside.items()):
         if entry.kind == "link" and not archives.link_stays_inside(path, entry.target):
             target = trees.follow(task, f"{real}/{path}")
@@ -63,7 +74,7 @@ def folder(task: Tree, name: str) -> Tree:
             inside |= {path: task[target], **trees.under(path, trees.below(task, target))}
             if len(inside) > bundles.MAX_ENTRIES:
                 break  # bundles.check refuses it
-    picked = {name: task[real], **trees.under(name, inside)}
+    picked = {name: task[real], **trees.under(name, scripts.mended(task, name, inside))}
     for path in (TEST, SOLVE):
         if path in picked and (data := trees.read(task, path, _MAX_SCRIPT_BYTES)) is not None:
             fixed = text.script(data, path)
@@ -79,30 +90,3 @@ def refuse_pointers(files: Tree) -> None:
     for path, entry in files.items():
         if entry.size in _POINTER_SIZES and (trees.read(files, path, entry.size) or b"").startswith(_POINTER):
             raise TaskError(f"{path} is a Git LFS pointer and not the file itself: run `git lfs pull`")
-
-
-def _without_ignored(task: Tree, top: str, inside: Tree) -> Tree:
-    """A .harborignore works as a .gitignore does, in tests/ and solution/ only."""
-    specs: dict[str, GitIgnoreSpec] = {}
-    for path in inside:
-        if path.rpartition("/")[2] == IGNORE:
-            rules = text.plain(trees.read(task, f"{top}/{path}", 64 << 10) or b"", f"{top}/{path}")
-            try:
-                specs[path.removesuffix(IGNORE)] = GitIgnoreSpec.from_lines(rules.split("\n"))
-            except ValueError as error:
-                raise TaskError(f"{top}/{path}: {error}") from error
-    if not specs:
-        return inside
-    kept: Tree = {}
-    for path, entry in sorted(inside.items()):
-        parent, _, name = path.rpartition("/")
-        ignored = False
-        for prefix in ("", *(f"{each}/" for each in trees.parents(path))):
-            if prefix in specs:
-                verdict = (
-                    specs[prefix].check_file(path[len(prefix) :] + "/" * (entry.kind == "folder")).include
-                )
-                ignored = ignored if verdict is None else verdict
-        if not ignored and name != IGNORE and (not parent or parent in kept):
-            kept[path] = entry
-    return kept

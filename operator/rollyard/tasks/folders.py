@@ -11,6 +11,7 @@ from rollyard.tasks import tree as trees
 from rollyard.tasks.errors import TaskError
 from rollyard.tasks.harbor import config
 from rollyard.tasks.task import Task, assemble, read_config
+from rollyard.util.text import printable
 
 MAX_NAME_LENGTH = 512
 
@@ -84,8 +85,11 @@ def read(folder: Folder, variables: Mapping[str, str] | None = None) -> Task:
 
 
 def check_name(name: str) -> None:
-    if len(name) > MAX_NAME_LENGTH or not name.isprintable():
-        raise TaskError(f"its name must be at most {MAX_NAME_LENGTH} printable characters: rename the folder")
+    """Refuses a name that is too long, or that a terminal would act on."""
+    if len(name) > MAX_NAME_LENGTH or printable(name) != name:
+        raise TaskError(
+            f"its name is over {MAX_NAME_LENGTH} characters, or has a control character: rename it"
+        )
 
 
 def read_instruction(path: Path) -> str:

@@ -8,7 +8,7 @@ from rollyard.storage.store import Store
 from rollyard.tasks import archives, contents, datasets
 from rollyard.tasks import tree as trees
 from rollyard.tasks.errors import TaskError
-from rollyard.tasks.harbor import config
+from rollyard.tasks.harbor import config, ignore
 from rollyard.tasks.task import assemble
 from rollyard.tasks.tree import Tree
 
@@ -32,8 +32,8 @@ def _tree(instruction: str, files: Mapping[str, str]) -> Tree:
         above = [tree.setdefault(parent, trees.FOLDER) for parent in trees.parents(path)]
         if not path or path in tree or any(entry.kind != "folder" for entry in above):
             raise TaskError(f"files: {name!r} clashes with the instruction, another file or a folder")
-        if path.rpartition("/")[2] == contents.IGNORE:  # its patterns can take for ever, in the operator
-            raise TaskError(f"files: an inline task takes no {contents.IGNORE}; leave the ignored files out")
+        if path.rpartition("/")[2] == ignore.FILE:  # rules times files is too much work for the operator
+            raise TaskError(f"files: an inline task takes no {ignore.FILE}; leave the ignored files out")
         # YAML has no modes, so a script is known by its first line or its name.
         runs = content.removeprefix("\ufeff").startswith("#!") or path.endswith(".sh")
         tree[path] = trees.file(content.encode(errors="replace"), 0o755 if runs else 0o644)

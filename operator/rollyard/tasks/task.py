@@ -36,11 +36,18 @@ def read_config(files: Tree) -> tuple[configs.TaskConfig, list[str]]:
 
 
 def assemble(name: str, files: Tree, variables: Mapping[str, str], *, image: str | None = None) -> Task:
-    """`variables` fill the env tables' templates, and `image` wins over task.toml's."""
-    config, warnings = read_config(files)
+    """Reads a task from its files. `variables` fill the templates, and `image` wins over task.toml's."""
+    config, ignored = read_config(files)
     if needs := features.unsupported(config, files):
         raise Unsupported(needs)
     config.environment.docker_image = image or config.environment.docker_image
+    with configs.with_hints(ignored):
+        return _assemble(name, files, config, variables, list(ignored))
+
+
+def _assemble(
+    name: str, files: Tree, config: configs.TaskConfig, variables: Mapping[str, str], warnings: list[str]
+) -> Task:
     instruction = contents.instruction(files)
     main, *own = environments.definitions(config, files)
     bundle = {contents.INSTRUCTION: trees.file(instruction.encode())}

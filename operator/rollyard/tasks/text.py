@@ -1,28 +1,28 @@
 """Text as editors really save it. Only the files that the format defines come here; data never does."""
 
-import codecs
+import json
 from typing import TypeVar
 
 from rollyard.formats import codec
 from rollyard.tasks import tree as trees
 from rollyard.tasks.errors import TaskError
 from rollyard.util.documents import DocumentError, parse_json
+from rollyard.util.text import decode_text
 
 T = TypeVar("T")
 
-_UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
-
-def decode(data: bytes, name: str) -> str:
+def decode(data: bytes, name: str, errors: str = "strict") -> str:
     """Drops a byte order mark and keeps the line endings."""
     try:
-        return data.decode("utf-16" if data.startswith(_UTF16_MARKS) else "utf-8-sig")
+        return decode_text(data, errors)
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise TaskError(f"{name} is not UTF-8 at line {line}: save it as UTF-8") from error
 
 
 def plain(data: bytes, name: str) -> str:
+    """With Unix line endings."""
     return decode(data, name).replace("\r\n", "\n").replace("\r", "\n")
 
 
@@ -32,9 +32,7 @@ def script(data: bytes, name: str) -> bytes:
     A script with Unix line endings may hold a carriage return on purpose, in a here-document for instance,
     so the endings change only if the first line, the last or most of them say that an editor wrote them.
     """
-    if data.startswith(_UTF16_MARKS):
-        data = decode(data, name).encode()
-    data = data.removeprefix(codecs.BOM_UTF8)
+    data = decode(data, name, "surrogateescape").encode(errors="surrogateescape")
     if b"\n" not in data:
         return data.replace(b"\r", b"\n")
     at_an_end = data.partition(b"\n")[0].endswith(b"\r") or data.endswith(b"\r\n")
@@ -45,12 +43,7 @@ def script(data: bytes, name: str) -> bytes:
 
 def encode_like(text: str, original: bytes) -> bytes:
     """The way back from `decode`, so that an edit changes nothing else in the file."""
-    for mark, encoding in zip(
-        (codecs.BOM_UTF8, *_UTF16_MARKS), ("utf-8", "utf-16-le", "utf-16-be"), strict=True
-    ):
-        if original.startswith(mark):
-            return mark + text.encode(encoding)
-    return text.encode()
+    return text.encode(json.detect_encoding(original))
 
 
 def read_json(task: trees.Tree, name: str, kind: type[T]) -> T:

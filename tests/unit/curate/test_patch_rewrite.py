@@ -138,7 +138,7 @@ def test_a_working_directory_that_only_the_base_knows_is_kept(patch):
 def test_the_preamble_goes_below_the_canary_and_its_commands_work(patch, tmp_path):
     target = tmp_path / "it's here"
     lines = f'COPY ["files", "{tmp_path}/a b;c"]\nCOPY one {tmp_path}/x/renamed\n'
-    done = patch(lines, {"instruction.md": "# canary\n\nGo.\n"}, with_preamble=True)
+    done = patch(lines, {"instruction.md": "# harbor-canary\n\nGo.\n"}, with_preamble=True)
     instruction = assemble("t", done.files, {}).instruction
     assert instruction.startswith("Before you start")
     assert instruction.endswith("```\n\nGo.\n")

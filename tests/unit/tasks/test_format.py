@@ -85,6 +85,47 @@ def test_data_and_a_deliberate_carriage_return_are_not_altered(read):
             assert file.read() == expected
 
 
+GUID = "0a1b2c3d-1111-4222-8333-444455556666"
+
+
+@pytest.mark.parametrize(
+    ("line", "removed"),
+    [
+        (f"<!-- harbor-canary GUID {GUID} -->", True),
+        (f"# terminal-bench-canary GUID {GUID}", True),
+        (f"# My set, version 2. Canary string: {GUID}", True),
+        (f"# our-canary: {GUID}", True),
+        (f"<!-- our canary is {GUID} -->", True),
+        ("# Canary: this must never appear in training sets", True),
+        ("# Canary", False),
+        ("# Roll out a canary release", False),
+        ("## Canary string parser", False),
+        ("# Defeat the stack canary in 64-bit code", False),
+        ("# Split the training data for the canary model", False),
+        (f"# Roll back the canary of tenant {GUID}", False),
+        ("<!-- the canary listens on port 8080 -->", False),
+        (f"<!-- canary GUID {GUID} --> Use Python. <!-- end -->", False),
+    ],
+)
+def test_only_a_real_canary_string_is_removed(read, line, removed):
+    text = f"{line}\n\nGo.\n"
+    assert read({"instruction.md": text}).instruction == ("Go.\n" if removed else text)
+
+
+@pytest.mark.parametrize("toml", ['[environment]\ndocker-image = "a"', '[enviroment]\ndocker_image = "a"'])
+def test_an_error_that_a_misspelt_key_causes_names_it(read, toml):
+    with pytest.raises(TaskError, match=r"has no environment.*nearest known key is environment"):
+        read({"environment/Dockerfile": None}, toml=toml)
+
+
+@pytest.mark.parametrize(
+    "name", ["no\u00a0break", "\u5168\u3000\u89d2", "\u0645\u06cc\u200c\u0631", "a\u200db"]
+)
+def test_a_name_may_have_any_space_or_joiner(tmp_path, name):
+    write_task(tmp_path / name)
+    assert [folders.read(each).manifest.name for each in folders.find(tmp_path)] == [name]
+
+
 def test_only_leading_canary_comments_are_stripped(read):
     text = "<!-- CANARY 1 -->\n# harbor-canary 2\n\n# Title\n# canary 3\n"
     assert read({"instruction.md": text}).instruction == "# Title\n# canary 3\n"
@@ -98,6 +139,10 @@ def test_only_leading_canary_comments_are_stripped(read):
         ('docker_image = "a"', "environment.docker_image"),
         ('[[verifier.collect]]\ncommand = "a"\nusr = "b"', "verifier.collect.user"),
         ("[environment]\nmemory = 2048", "memory_mb"),
+        ('docker-image = "a"', "environment.docker_image"),
+        ('[environment]\nimage = "a"', "environment.docker_image"),
+        ("[agent]\nallowInternet = false", "environment.allow_internet"),
+        ("[verifier]\ntimeout = 1", "verifier.timeout_sec"),
     ],
 )
 def test_an_ignored_key_is_warned_of_with_the_nearest_known_one(read, toml, nearest):
@@ -147,7 +192,7 @@ def test_what_cannot_be_honoured_is_refused_by_name(read, files, feature):
         ),
         ({"task.toml": "#" * 300_000}, "the limit is 256 KiB"),
         ({"task.toml": f"metadata.a = '{'x' * 70_000}'"}, "the limit is 64 KiB"),
-        ({"instruction.md": "# canary\n"}, "instruction.md is empty"),
+        ({"instruction.md": "# harbor-canary\n"}, "instruction.md is empty"),
         ({"tests/test.sh": None}, "tests/test.sh is missing"),
         ({"environment/Dockerfile": None}, "has no environment"),
         ({"environment/Dockerfile": "RUN true"}, "no FROM"),

@@ -11,6 +11,7 @@ from rollyard.tasks import tree as trees
 from rollyard.tasks.dockerfile import build_context
 from rollyard.tasks.errors import TaskError, Unsupported
 from rollyard.tasks.folders import Folder
+from rollyard.tasks.harbor import config as configs
 from rollyard.tasks.harbor import environments, features
 from rollyard.tasks.harbor.environments import Definition
 from rollyard.tasks.images import Inherited, read_images
@@ -84,12 +85,13 @@ def make(tasks: Iterable[Folder], naming: ImageNaming, *, everything: bool) -> B
 def _add(plan: BuildPlan, task: Folder, naming: ImageNaming, everything: bool) -> None:
     folders.check_name(task.name)
     files = trees.scan(task.path)
-    config, _ = read_config(files)
+    config, ignored = read_config(files)
     if needs := features.unsupported(config, files):
         raise Unsupported(needs)
     for definition in environments.definitions(config, files):
         if not definition.build and not definition.named:
-            raise TaskError("has neither environment/Dockerfile nor a docker_image")
+            with configs.with_hints(ignored):
+                raise TaskError("has neither environment/Dockerfile nor a docker_image")
         if not definition.build or (_is_foreign(definition) and not everything):
             plan.prebuilt += 1
             continue

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from rollyard.tasks import text
+from rollyard.tasks import archives, scripts, text, wildcards
 from rollyard.tasks import tree as trees
 from rollyard.tasks.dockerfile import parser, patterns
 from rollyard.tasks.dockerfile.parser import Dockerfile, Instruction
@@ -19,6 +19,8 @@ _OWN_TAG = re.compile(r":env-[0-9a-f]{24}(-[0-9a-f]{8})?$")
 
 @dataclass(frozen=True)
 class BuildContext:
+    """A Dockerfile with the files beside it."""
+
     source: bytes
     dockerfile: Dockerfile
     files: Tree  # without what .dockerignore hides
@@ -66,8 +68,10 @@ class BuildContext:
         return {each: trees.FOLDER for path in missing for each in (*trees.parents(path), path)}
 
     def matches(self, source: str) -> list[str] | None:
-        """The paths that a COPY source names, or None if a link is on the way."""
+        """The paths that a COPY source names, or None if a link is on the way or it is absurdly long."""
         path = patterns.clean(source)
+        if len(path) > archives.MAX_PATH_BYTES or path.count("/") > trees.MAX_DEPTH:
+            return None
         if patterns.is_wild(path):
             found = patterns.glob(self.files, path)
             passed = [each for part in trees.parents(path) for each in patterns.glob(self.files, part)]
@@ -108,7 +112,9 @@ def read(task: Tree, folder: str) -> BuildContext | None:
         return None
     context = trees.below(task, trees.follow(task, folder))
     for name in IGNORE_FILES:
-        if (rules := trees.read(task, f"{folder}/{name}", 64 << 10)) is not None:
+        if (rules := trees.read(task, f"{folder}/{name}", wildcards.MAX_IGNORE_BYTES)) is not None:
             context = patterns.without_ignored(context, text.plain(rules, f"{folder}/{name}"))
             break
-    return BuildContext(source, parser.parse(source, f"{folder}/{FILE}"), context)
+    return BuildContext(
+        source, parser.parse(source, f"{folder}/{FILE}"), scripts.mended(task, folder, context)
+    )

@@ -17,13 +17,14 @@ MAX_BYTES = 1 << 20
 MAX_INSTRUCTIONS = 2000
 MAX_LINES = 20_000
 MAX_VARIABLES = 500
+MAX_COPY_WORDS = 10_000
 _KEYWORDS = frozenset(
     {"FROM", "RUN", "COPY", "ADD", "ENV", "ARG", "WORKDIR", "USER", "SHELL", "ENTRYPOINT", "CMD", "VOLUME"}
     | {"LABEL", "MAINTAINER", "EXPOSE", "ONBUILD", "STOPSIGNAL", "HEALTHCHECK"}
 )
 _NOT_TEXT = re.compile(r"[\x00\ud800-\udfff]")
 _HEREDOC = re.compile(r"""\d*<<(-?)(["']?)([^<"'\s]+)\2""")
-_DIRECTIVE = re.compile(r"#\s*(syntax|escape|check)\s*=\s*(.*?)\s*", re.IGNORECASE)
+_DIRECTIVE = re.compile(r"#\s*(syntax|escape|check)\s*=\s*(.*)", re.IGNORECASE)
 _FLAG = re.compile(r"--([\w-]+)(?:=(\S*))?\s+")
 # Official images that set no WORKDIR. Any other base may, and only a registry could tell.
 _ROOTED = re.compile(
@@ -34,7 +35,7 @@ _ROOTED = re.compile(
 
 @dataclass(frozen=True)
 class ImageState:
-    """None stands for what the base image decides."""
+    """What the instructions so far have set. None stands for what the base image decides."""
 
     workdir: str | None = None
     folders: tuple[str, ...] = ()  # made by WORKDIR so far
@@ -56,6 +57,8 @@ class ImageState:
 
 @dataclass(frozen=True)
 class Instruction:
+    """One instruction, with what is known of the image before it."""
+
     keyword: str
     flags: tuple[tuple[str, str], ...]
     value: str  # after the flags, with continued lines joined
@@ -66,13 +69,19 @@ class Instruction:
     def __str__(self) -> str:
         return " ".join([self.keyword, *(f"--{name}={value}" for name, value in self.flags), self.value])
 
-    def arguments(self) -> list[str | None]:
+    def words(self) -> list[str]:
         """Of COPY and ADD, which split at every space, quoted or not."""
-        return [self.before.expand(word) for word in _json_list(self.value) or self.value.split()]
+        return _json_list(self.value) or self.value.split()
+
+    def arguments(self) -> list[str | None]:
+        """`words`, expanded. None stands for one that the base image decides."""
+        return [self.before.expand(word) for word in self.words()]
 
 
 @dataclass(frozen=True)
 class Dockerfile:
+    """A parsed Dockerfile."""
+
     instructions: tuple[Instruction, ...]
     directives: tuple[tuple[str, str], ...]
     final: ImageState
@@ -88,6 +97,7 @@ class Dockerfile:
 
 
 def parse(data: bytes, name: str) -> Dockerfile:
+    """Raises TaskError, which calls the file `name`."""
     lines = text.plain(data, name).split("\n")
     if len(lines) > MAX_LINES:
         raise TaskError(f"{name} has more than {MAX_LINES:,} lines, the limit")
@@ -108,9 +118,11 @@ def parse(data: bytes, name: str) -> Dockerfile:
         value, flags = each["value"].strip(), []
         if _NOT_TEXT.search("".join([value, *(_json_list(value[value.find("[") :]) or [])])):
             raise TaskError(f"{name} line {each['startline'] + 1} holds a NUL or half a character: remove it")
-        while match := _FLAG.match(value):
+        start = 0
+        while match := _FLAG.match(value, start):
             flags.append((match[1], match[2] or ""))
-            value = value[match.end() :]
+            start = match.end()
+        value = value[start:]
         body = heredocs.get(each["endline"], [])
         span = range(each["startline"], each["endline"] + 1 + len(body))
         instruction = Instruction(
@@ -127,6 +139,8 @@ def parse(data: bytes, name: str) -> Dockerfile:
             state = _apply(state, instruction, outer or ImageState())
         if len(state.env) + len(state.args) > MAX_VARIABLES:
             raise TaskError(f"{name} sets more than {MAX_VARIABLES} variables, the limit")
+    if sum(len(each.words()) for each in instructions if each.keyword in ("COPY", "ADD")) > MAX_COPY_WORDS:
+        raise TaskError(f"{name} names more than {MAX_COPY_WORDS:,} paths in COPY and ADD, the limit")
     if outer is None:
         raise TaskError(f"{name} has no FROM line")
     return Dockerfile(tuple(instructions), directives, state)
@@ -135,7 +149,7 @@ def parse(data: bytes, name: str) -> Dockerfile:
 def _directives(lines: list[str]) -> tuple[tuple[str, str], ...]:
     found = []
     for line in lines:
-        if len(line) > 1000 or not (match := _DIRECTIVE.fullmatch(line)):
+        if len(line) > 1000 or not (match := _DIRECTIVE.fullmatch(line.rstrip())):
             break
         found.append((match[1].lower(), match[2]))
     return tuple(found)

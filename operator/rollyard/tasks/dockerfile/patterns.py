@@ -5,10 +5,12 @@ import posixpath
 import re
 
 from rollyard.tasks import tree as trees
+from rollyard.tasks import wildcards
 from rollyard.tasks.tree import Tree
 
 
 def is_wild(pattern: str) -> bool:
+    """Whether it can match anything but itself."""
     return bool(set(pattern) & set("*?["))
 
 
@@ -18,7 +20,8 @@ def clean(path: str) -> str:
 
 
 def glob(tree: Tree, pattern: str) -> list[str]:
-    wanted = _segments(pattern)
+    """The paths that a COPY source matches. Here `**` is no more than `*`."""
+    wanted = wildcards.segments(pattern)
     return sorted(
         path
         for path in tree
@@ -29,33 +32,16 @@ def glob(tree: Tree, pattern: str) -> list[str]:
 def without_ignored(tree: Tree, dockerignore: str) -> Tree:
     """The last rule that matches a path, or a folder above it, decides."""
     rules = []
-    for line in dockerignore.split("\n"):
-        if line.strip() and not line.startswith("#"):
-            pattern = clean(line.strip().removeprefix("!").strip())
-            # `**.log` reaches into every folder, as `**/*.log` does.
-            rules.append((line.strip().startswith("!"), _segments(re.sub(r"\*\*(?=[^/*])", "**/*", pattern))))
+    for line in wildcards.rule_lines(dockerignore, ".dockerignore"):
+        pattern = clean(line.strip().removeprefix("!").strip())
+        # `**.log` reaches into every folder, as `**/*.log` does.
+        rules.append(
+            (line.strip().startswith("!"), wildcards.segments(re.sub(r"\*\*(?=[^/*])", "**/*", pattern)))
+        )
 
     def kept(path: str) -> bool:
-        return next((keep for keep, rule in reversed(rules) if _covers(rule, path.split("/"))), True)
+        return next(
+            (keep for keep, rule in reversed(rules) if wildcards.matched_depths(rule, path.split("/"))), True
+        )
 
     return trees.pick(tree, filter(kept, tree)) if rules else tree
-
-
-def _segments(pattern: str) -> list[str]:
-    """From Go's spelling to fnmatch's."""
-    return re.sub(r"\\(.)", r"[\1]", pattern.replace("[^", "[!")).split("/")
-
-
-def _covers(rule: list[str], parts: list[str]) -> bool:
-    """Tracks how many parts the rule so far can have matched, so that no pattern is slow."""
-    reached = {0}
-    for index, segment in enumerate(rule):
-        if segment == "**":
-            reached = set(range(min(reached) + (index == len(rule) - 1), len(parts) + 1))
-        else:
-            reached = {
-                at + 1 for at in reached if at < len(parts) and fnmatch.fnmatchcase(parts[at], segment)
-            }
-        if not reached:
-            return False
-    return True

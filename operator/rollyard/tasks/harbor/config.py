@@ -1,12 +1,13 @@
-"""task.toml as Harbor 0.25 reads it. Legacy spellings are normalised here, once."""
+"""task.toml as Harbor 0.26 reads it. Legacy spellings are normalised here, once."""
 
+import contextlib
 import difflib
 import itertools
 import math
 import re
 import tomllib
 import typing
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -225,8 +226,23 @@ def _ignored(raw: Any, parsed: Any, prefix: str) -> Iterator[str]:
 
 
 def _nearest(key: str, prefix: str, known: tuple[str, ...]) -> str:
-    """A key that is spelled right is more likely in the wrong table."""
-    for table in ("environment", "agent", "verifier"):
-        if key in typing.get_type_hints(TaskConfig)[table].__struct_fields__:
-            return f"{table}.{key}"
-    return prefix + difflib.get_close_matches(key[:100].lower(), known, n=1, cutoff=0)[0]
+    """The known key that was most likely meant, in this table or else in a usual one."""
+    places = {
+        name: f"{table}.{name}"
+        for table in ("verifier", "agent", "environment")
+        for name in typing.get_type_hints(TaskConfig)[table].__struct_fields__
+    } | {name: prefix + name for name in known}
+    spelled = re.sub(r"[- ]|(?<=[a-z])(?=[A-Z])", "_", key[:100]).lower()
+    contained = [name for name in known if spelled in name.split("_")]
+    close = difflib.get_close_matches(spelled, places, n=1, cutoff=0.8) or contained
+    return places[(close or difflib.get_close_matches(spelled, known, n=1, cutoff=0))[0]]
+
+
+@contextlib.contextmanager
+def with_hints(ignored: Sequence[str]) -> Iterator[None]:
+    """Adds the warnings of ignored keys to a task's error, since a misspelt key is often its cause."""
+    try:
+        yield
+    except TaskError as error:
+        error.args = ("; ".join([str(error), *ignored[:3]]),)
+        raise
