@@ -53,7 +53,9 @@ def curated(cluster, tmp_path_factory):
         solve=step(
             "solve", tasks, "--in-place", "--model=m", f"--base-url={model}", "--retries=0", check=False
         ),
-        check=step("check", tasks, *subset, "--by=category", "--parallelism=8", "--keep", kept),
+        check=step(
+            "check", tasks, *subset, "--by=category", "--parallelism=8", "--repeats=1", "--keep", kept
+        ),
     )
 
 

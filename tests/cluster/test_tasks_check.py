@@ -3,7 +3,7 @@
 import json
 import subprocess
 
-from tests.cluster.harness import reward_if, until
+from tests.cluster.harness import reward_if, unique, until
 from tests.support.small_tasks import SOLVE, write_task
 
 CHECKS = "rollyard.dev/check"
@@ -17,8 +17,8 @@ def test_a_killed_check_goes_on_and_keeps_the_candidate_that_passed(cluster, tmp
     write_task(tmp_path / "unsolved", cluster.task_image, solve=None)
     write_task(tmp_path / "unbuilt", None)
     write_task(tmp_path / "broken", cluster.task_image, grade=None)
-    kept = f"{cluster.tenant['datasetPrefixes'][0]}/{tmp_path.parent.name}-kept"
-    arguments = ["tasks", "check", tmp_path, "--keep", kept, "-o", "json"]
+    kept = f"{cluster.tenant['datasetPrefixes'][0]}/{unique('kept')}"
+    arguments = ["tasks", "check", tmp_path, "--repeats=2", "--keep", kept, "-o", "json"]
 
     def started():
         names = (item["status"].get("artifacts") for item in cluster.list("Benchmark", CHECKS))
@@ -42,17 +42,17 @@ def test_a_killed_check_goes_on_and_keeps_the_candidate_that_passed(cluster, tmp
         "unbuilt": ("Ungraded", None),
         "broken": ("Ungraded", None),
     }
-    # Two first solutions, one second candidate, and one nop.
+    # Two first solutions, the second candidate twice, and nop twice.
     assert summary["rolloutsReused"] >= 2
-    assert summary["rolloutsReused"] + summary["rolloutsStarted"] == 4
+    assert summary["rolloutsReused"] + summary["rolloutsStarted"] == 6
     status = json.loads(cluster.cli("run", kept, "--agent", "oracle", "-o", "json").stdout)
     assert (status["total"], status["scores"][0]["meanReward"]) == (1, 1)
 
     (tmp_path / "edited/solution/solve.sh").write_text(SOLVE)
-    again = cluster.cli("tasks", "check", tmp_path, "--min-passed", "50%", check=False)
+    again = cluster.cli("tasks", "check", tmp_path, "--repeats=2", "--min-passed", "50%", check=False)
     assert again.returncode == 4
     assert "2 of 5 tasks passed: 40.0%, or 50.0% of those with a solution" in again.stdout
-    assert "Ran 2 rollouts, and reused 3" in again.stdout
+    assert "Ran 4 rollouts, and reused 5" in again.stdout
 
 
 def test_two_isolations_list_the_tasks_on_which_they_disagree(cluster, tmp_path):
@@ -65,7 +65,9 @@ def test_two_isolations_list_the_tasks_on_which_they_disagree(cluster, tmp_path)
     )
 
     summary = json.loads(
-        cluster.cli("tasks", "check", tmp_path, "--isolation", "Shared,Separate", "-o", "json").stdout
+        cluster.cli(
+            "tasks", "check", tmp_path, "--repeats=1", "--isolation", "Shared,Separate", "-o", "json"
+        ).stdout
     )
 
     assert summary["disagreements"] == ["outside"]
@@ -73,5 +75,5 @@ def test_two_isolations_list_the_tasks_on_which_they_disagree(cluster, tmp_path)
         ("Passed", {"Shared": "Passed", "Separate": "Passed"}),
         ("WrongAnswer", {"Shared": "Passed", "Separate": "WrongAnswer"}),
     ]
-    printed = cluster.cli("tasks", "check", tmp_path, "--isolation", "Shared,Separate").stdout
+    printed = cluster.cli("tasks", "check", tmp_path, "--repeats=1", "--isolation", "Shared,Separate").stdout
     assert ["outside", "Passed", "WrongAnswer"] in [line.split() for line in printed.splitlines()]

@@ -1,19 +1,25 @@
 """Which rollouts a check asks for, and what it makes of them. Here a solution's text is its result."""
 
+from collections import Counter
 from types import SimpleNamespace
 
 import pytest
 from rich.console import Console
 from typer.testing import CliRunner
 
+from rollyard.api.benchmark import Select
 from rollyard.cli.main import build
 from rollyard.cli.tasks.check_output import describe
 from rollyard.client.sources import find_folders
-from rollyard.curate.check.run import check
+from rollyard.curate.check.keep import KeptDataset
+from rollyard.curate.check.rollouts import CHECK_LABEL, CheckRollouts
+from rollyard.curate.check.run import CheckRules, check
 from rollyard.curate.check.summary import summarize
-from rollyard.curate.check.variants import prepare
-from rollyard.formats.outcomes import RULES
+from rollyard.curate.check.variants import prepare_all
+from rollyard.storage.store import Store
+from rollyard.tasks.datasets.changes import WouldLoseTasks
 from tests.support.small_tasks import write_task
+from tests.unit.curate.test_check_verdicts import ended
 
 ENDINGS = {
     "right": ("Completed", 1),
@@ -23,38 +29,116 @@ ENDINGS = {
 }
 
 
-class ScriptedRuns:
-    def __init__(self):
-        self.asked = []
+class ScriptedRuns(CheckRollouts):
+    """Keeps its Benchmarks in a list. A solution such as "right,wrong" ends in each of those ways in turn."""
 
-    async def run(self, title, preset, options, tasks):
-        self.asked += [(preset, task.manifest.name) for task in tasks]
+    def __init__(self, benchmarks, fresh):
+        super().__init__(SimpleNamespace(connection=None), "source", 1, fresh, None)
+        self.asked, self.benchmarks = [], benchmarks
+
+    async def _earlier(self, scope):
+        return [each for each in self.benchmarks[::-1] if each["metadata"]["labels"][CHECK_LABEL] == scope]
+
+    async def _start(self, preset, options, tasks, count, labels):
         assert not any("candidates" in path for task in tasks for path in task.bundle)
-        return {task.manifest.name: self._result(preset, options, task) for task in tasks}
+        self.asked += [(preset, task.manifest.name) for task in tasks] * count
+        metadata = {"name": str(len(self.benchmarks)), "uid": "u", "labels": labels, "generation": 1}
+        status = {"phase": "Succeeded", "observedGeneration": 1}
+        results = {}
+        self.benchmarks.append({"metadata": metadata, "spec": {}, "status": status, "results": results})
+        for task in tasks * count:
+            turn = sum(len(each["results"].get(task.manifest.digest, ())) for each in self.benchmarks)
+            results.setdefault(task.manifest.digest, []).append(self._result(preset, options, task, turn))
+        return SimpleNamespace(name=metadata["name"])
 
-    def _result(self, preset, options, task):
+    async def _follow(self, title, batch, digests):
+        return {
+            key: each for key, each in self.benchmarks[int(batch.name)]["results"].items() if key in digests
+        }
+
+    def _result(self, preset, options, task, turn):
         async def read(file):
             return None
 
         with task.bundle["solution/solve.sh"].open() as file:
-            script = file.read().decode().strip()
+            turns = file.read().decode().strip().split(",")
+        script = turns[min(turn, len(turns) - 1)]
         outcome, reward = ENDINGS["wrong" if preset == "nop" or task.manifest.name in options else script]
-        record = SimpleNamespace(
-            outcome=outcome, reward=reward, cause=RULES[outcome].cause, message="", agent_exit_code=1
-        )
-        return SimpleNamespace(record=record, artifacts="s3://b/x", read=read)
+        record = ended(outcome, reward)
+        return SimpleNamespace(record=record, artifacts="s3://b/x", read=read, phase="Succeeded")
 
 
 @pytest.fixture
 def checked(tmp_path):
-    async def run(solutions, settings=None):
+    benchmarks = []
+
+    async def run(solutions, settings=None, *, repeats=1, fresh=False, keep=None, root=tmp_path / "tasks"):
         for name, scripts in solutions.items():
             files = {f"solution/candidates/{number}.sh": text for number, text in enumerate(scripts, 1)}
-            write_task(tmp_path / name, "image", solve=scripts[0] if scripts else "", files=files)
-        subjects, runs = [prepare(folder, {}) for folder in find_folders([tmp_path])], ScriptedRuns()
-        return summarize(subjects, await check(runs, subjects, settings or {"": {}})), runs.asked
+            write_task(root / name, "image", solve=scripts[0] if scripts else "", files=files)
+        tasks = list(prepare_all(find_folders([root], Select(names=list(solutions))), None, {}))
+        runs = ScriptedRuns(benchmarks, fresh)
+        trials = await check(runs, tasks, settings or {"": {}}, CheckRules(repeats))
+        summary = summarize(tasks, trials)
+        if keep:
+            await keep.update(tasks, trials[""], summary)
+        return summary, runs.asked
 
     return run
+
+
+def verdicts(summary):
+    return [row.verdict for row in summary.tasks]
+
+
+async def test_by_default_a_task_that_fails_now_and_then_does_not_pass(checked):
+    solutions = {"flaky": ["right,right,right,crash,right", "right"], "sound": ["right"], "wrong": ["wrong"]}
+    summary, asked = await checked(solutions, repeats=CheckRules().repeats)
+    assert verdicts(summary) == ["Flaky", "Passed", "WrongAnswer"]
+    assert summary.tasks[0].detail == "the solution passed 4 of 5 runs; in another, exit code 2"
+    assert Counter(asked) == {
+        ("oracle", "flaky"): 5,
+        ("oracle", "sound"): 5,
+        ("nop", "sound"): 5,
+        ("oracle", "wrong"): 1,
+    }
+
+
+async def test_one_old_run_counts_as_one(checked):
+    solutions = {"flaky": ["right,wrong"], "sound": ["right"]}
+    await checked(solutions)
+    summary, asked = await checked(solutions, repeats=3)
+    assert verdicts(summary) == ["Flaky", "Passed"]
+    assert Counter(asked) == {("oracle", "flaky"): 2, ("oracle", "sound"): 2, ("nop", "sound"): 2}
+    assert (await checked(solutions, repeats=3))[1] == []
+
+
+async def test_only_a_fresh_check_forgets_a_failure(checked):
+    solutions = {"t": ["right,wrong,right"]}
+    await checked(solutions, repeats=3)
+    assert verdicts((await checked(solutions))[0]) == ["Flaky"]
+    assert verdicts((await checked(solutions, repeats=3, fresh=True))[0]) == ["Passed"]
+    summary, asked = await checked(solutions, repeats=3)
+    assert (verdicts(summary), asked) == (["Passed"], [])
+
+
+async def test_a_repeat_that_the_cluster_lost_is_not_flakiness_and_is_run_again(checked):
+    solutions = {"t": ["right,no pod,right"]}
+    assert verdicts((await checked(solutions, repeats=3))[0]) == ["Ungraded"]
+    summary, asked = await checked(solutions, repeats=3)
+    assert (verdicts(summary), asked.count(("oracle", "t"))) == (["Passed"], 1)
+
+
+async def test_keep_changes_only_the_tasks_that_were_judged(checked, tmp_path):
+    keep = KeptDataset(Store(), f"file://{tmp_path}/kept")
+    assert (await checked({"a": ["wrong"]}, keep=keep))[0].kept is None
+    await checked({name: ["right"] for name in "abcd"}, keep=keep)
+    summary, _ = await checked(
+        {"b": ["wrong"], "c": ["no pod"], "d": ["right,right"], "e": ["right"]}, keep=keep
+    )
+    assert (summary.removed, summary.replaced, await keep.names()) == (["b"], ["d"], set("acde"))
+    with pytest.raises(WouldLoseTasks, match="drop a"):
+        await checked({"a": ["wrong"]}, keep=keep, root=tmp_path / "namesakes")
 
 
 async def test_candidates_run_one_after_another_until_one_passes(checked):

@@ -9,16 +9,28 @@ from rollyard.curate.check.verdicts import (
     furthest,
     judge_failure,
     judge_nop,
+    judge_oracle,
     missing_dependency,
+    passes,
 )
-from rollyard.formats.outcomes import RULES
+from rollyard.formats.outcomes import RULES, Doubt, score
 
 NO_PANDAS = "ModuleNotFoundError: No module named 'pandas'"
+FLAKY = Doubt(reason="FlakyTests", message="they passed the second time")
+UNCLEAR = Doubt(reason="FailedAfterAgent", message="unclear")
 
 
-def ended(outcome, reward=None):
+def ended(outcome, reward=None, doubt=None, agent_outcome=None):
+    cause = RULES[outcome].cause
     return SimpleNamespace(
-        outcome=outcome, cause=RULES[outcome].cause, reward=reward, message="why", agent_exit_code=2
+        outcome=outcome,
+        cause=cause,
+        reward=reward,
+        score=score(reward, cause),
+        doubt=doubt,
+        message="why",
+        agent_exit_code=2,
+        agent_outcome=agent_outcome,
     )
 
 
@@ -41,6 +53,16 @@ def ended(outcome, reward=None):
         (ended("GraderFailed"), OracleLogs("", NO_PANDAS), "MissingDependency", "the grader needs pandas"),
         (ended("AgentFailed", 0), OracleLogs("", NO_PANDAS), "SolutionCrashed", "exit code 2"),
         (ended("GraderFailed"), OracleLogs(), "Ungraded", "the oracle ended as GraderFailed: why"),
+        (ended("Completed", 0.9999999), OracleLogs(), "WrongAnswer", "the solution got 0.9999999"),
+        (ended("Tampered"), OracleLogs(), "Tampered", "the solution's pass is not genuine: why"),
+        (
+            ended("TestsAborted"),
+            OracleLogs(),
+            "WrongAnswer",
+            "the tests hung or left no reward after the solution",
+        ),
+        (ended("TestsAborted", agent_outcome="AgentFailed"), OracleLogs(), "SolutionCrashed", "exit code 2"),
+        (ended("NoRewardKey"), OracleLogs(), "Ungraded", "the oracle ended as NoRewardKey: why"),
         (ended("Disrupted"), OracleLogs(NO_PANDAS), "Ungraded", "the oracle ended as Disrupted: why"),
     ],
 )
@@ -49,17 +71,52 @@ def test_why_the_oracle_failed(oracle, logs, verdict, detail):
     assert (finding.verdict, finding.detail) == (verdict, detail)
 
 
+def test_full_marks_may_lose_a_bit_to_rounding_but_may_not_be_in_doubt():
+    assert passes(ended("Completed", 0.9999999999999999))
+    assert not passes(ended("Completed", 1, UNCLEAR))
+
+
+@pytest.mark.parametrize(("doubt", "verdict"), [(FLAKY, "Flaky"), (UNCLEAR, "Ungraded")])
+def test_a_doubtful_oracle_is_not_blamed(doubt, verdict):
+    runs = [ended("Completed", 1), ended("SandboxLost", doubt=doubt)]
+    finding = judge_oracle(runs, runs[1], OracleLogs(), "")
+    assert (finding.verdict, finding.detail.endswith(doubt.message)) == (verdict, True)
+
+
+ZERO = ended("Completed", 0)
+
+
 @pytest.mark.parametrize(
-    ("nop", "verdict"),
+    ("nops", "verdict", "detail"),
     [
-        (ended("Completed", 0), "Passed"),
-        (ended("Completed", 0.25), "Passed"),
-        (ended("Completed", 1), "PassesWithNop"),
-        (ended("GraderFailed"), "Ungraded"),
+        ([ZERO, ZERO], "Passed", ""),
+        ([ended("TestsAborted"), ZERO], "Passed", ""),
+        ([ended("Completed", 0.25)], "Passed", "doing nothing gets 0.25"),
+        ([ended("Completed", 0.5)], "PassesWithNop", "doing nothing gets 0.5"),
+        ([ended("Completed", 0.95)], "PassesWithNop", "doing nothing gets 0.95"),
+        ([ZERO, ended("Completed", 1), ZERO], "PassesWithNop", "doing nothing gets 1 in 1 of 3 runs"),
+        ([ended("Tampered")], "PassesWithNop", "doing nothing gets 1"),
+        ([ended("GraderFailed")], "Ungraded", "nop ended as GraderFailed: why"),
+        ([ended("NoRewardKey")], "Ungraded", "nop ended as NoRewardKey: why"),
+        ([ZERO, ended("Disrupted")], "Ungraded", "nop ended as Disrupted: why"),
+        ([ended("TestsAborted", doubt=FLAKY)], "Flaky", FLAKY.message),
+        (
+            [ZERO, ended("GraderFailed")],
+            "Flaky",
+            "nop was graded in 1 of 2 runs; in another, nop ended as GraderFailed: why",
+        ),
     ],
 )
-def test_a_task_passes_only_if_nop_was_graded_and_failed(nop, verdict):
-    assert judge_nop(nop).verdict == verdict
+def test_a_task_passes_only_if_nop_always_gets_little(nops, verdict, detail):
+    finding, _ = judge_nop(nops, 0.5)
+    assert (finding.verdict, finding.detail) == (verdict, detail)
+
+
+def test_a_limit_of_zero_allows_nop_no_credit_at_all():
+    assert [judge_nop([ended("Completed", each)], 0)[0].verdict for each in (0, 0.01)] == [
+        "Passed",
+        "PassesWithNop",
+    ]
 
 
 @pytest.mark.parametrize(

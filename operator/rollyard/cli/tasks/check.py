@@ -1,7 +1,9 @@
 """rollyard tasks check"""
 
 import asyncio
+import contextlib
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
@@ -17,15 +19,13 @@ from rollyard.cli.tasks import shared
 from rollyard.cli.tasks.check_output import describe
 from rollyard.client import sources
 from rollyard.client.client import PARALLELISM, Client
+from rollyard.curate.check.keep import KeptDataset
 from rollyard.curate.check.rollouts import CHECK_LABEL, CheckRollouts
-from rollyard.curate.check.run import check
+from rollyard.curate.check.run import CheckRules, check
 from rollyard.curate.check.summary import CheckSummary, group, summarize
-from rollyard.curate.check.variants import CheckedTask, prepare
+from rollyard.curate.check.variants import CheckedTask, prepare_all
 from rollyard.curate.check.verdicts import TaskVerdict
-from rollyard.kube.client import Object
-from rollyard.storage.layout import join
-from rollyard.tasks import datasets
-from rollyard.tasks.datasets import selection
+from rollyard.tasks.datasets.changes import WouldLoseTasks
 from rollyard.tasks.folders import Folder
 
 
@@ -36,8 +36,21 @@ def command(
         typer.Option(metavar="KEY", help="Break the rates down by a metadata key. Repeatable."),
     ] = None,
     keep: Annotated[
-        str | None, typer.Option(metavar="URI", help="Make this dataset hold exactly the tasks that passed.")
+        str | None,
+        typer.Option(
+            metavar="URI", help="Add the tasks that pass to this dataset, and remove those that fail."
+        ),
     ] = None,
+    overwrite: shared.OverwriteDataset = False,
+    repeats: Annotated[
+        int, typer.Option(min=1, max=100, help="Runs of the solution, which must pass them all, and of nop.")
+    ] = CheckRules.repeats,
+    nop_limit: Annotated[
+        float,
+        typer.Option(
+            min=0, max=1, metavar="REWARD", help="Fail a task if doing nothing gets this much. 0: any."
+        ),
+    ] = CheckRules.nop_limit,
     isolation: Annotated[
         str | None,
         typer.Option(
@@ -78,25 +91,49 @@ def command(
     chosen = sources.find_folders(tasks, launch.selection(include, exclude, None))
     source = os.pathsep.join(sorted(str(Path(path).resolve()) for path in tasks))
 
-    async def run() -> CheckSummary:
-        with ProgressDisplay() as progress:
-            subjects = _read(chosen, limit, shared.variables(env), progress)
-            for key in by or []:
-                group(subjects, key)
-            async with Client(namespace, context) as client:
-                view = BenchmarkView(progress, brief=True)
-                runs = CheckRollouts(client, source, parallelism or PARALLELISM, fresh, view.update)
-                return await _check(runs, subjects, settings, by or [], keep and keep.rstrip("/"), progress)
+    variables, rules = shared.variables(env), CheckRules(repeats, nop_limit)
 
-    summary = run_command(run())
+    async def run(progress: ProgressDisplay) -> tuple[CheckSummary, WouldLoseTasks | None]:
+        read = _read(chosen, limit, variables, progress)
+        for key in by or []:  # what is wrong with an option should not come to light after every pod has run
+            group(read, key)
+        async with Client(namespace, context) as client:
+            connection, kept = client.connection, None
+            if keep:
+                kept = KeptDataset(
+                    connection.store_for(keep), keep.rstrip("/"), overwrite, connection.retry_for
+                )
+                await kept.names()
+            view = BenchmarkView(progress, brief=True)
+            runs = CheckRollouts(client, source, parallelism or PARALLELISM, fresh, view.update)
+            with _saying_how_to_resume(connection.namespace, progress):
+                trials = await check(runs, read, settings, rules)
+            summary = summarize(read, trials, by or [])
+            summary.rollouts_started, summary.rollouts_reused, summary.repeats = (
+                runs.started,
+                runs.reused,
+                repeats,
+            )
+            try:
+                if kept:
+                    count = progress.counter("Pushing", summary.overall.verdicts.get(TaskVerdict.PASSED, 0))
+                    await kept.update(read, next(iter(trials.values())), summary, count)
+            except WouldLoseTasks as error:
+                return summary, error  # the verdicts are printed all the same
+            return summary, None
+
+    with ProgressDisplay() as display:
+        summary, refusal = run_command(run(display))
     if output == options.Format.JSON:
         printing.print_json(summary)
     else:
         console = printing.console()
         for part in describe(summary):
             console.print(part, soft_wrap=isinstance(part, Text))
+    if refusal:
+        raise refusal
     passed = summary.overall.verdicts.get(TaskVerdict.PASSED, 0)
-    if keep and not passed:
+    if keep and not summary.kept:
         printing.note(f"No task passed, so {keep} was left as it was.")
     if min_passed and passed < min_passed.of(summary.overall.total):
         printing.note(f"--min-passed asks for {min_passed.of(summary.overall.total):,}.")
@@ -106,49 +143,25 @@ def command(
 def _read(
     chosen: list[Folder], limit: int | None, variables: dict[str, str], progress: ProgressDisplay
 ) -> list[CheckedTask]:
-    count, subjects = progress.counter("Reading", len(chosen)), []
-    read = (prepare(folder, variables) for folder in chosen)
-    for task in selection.up_to_limit(read, limit, lambda task: task.can_run):
-        subjects.append(task)
+    count, tasks = progress.counter("Reading", len(chosen)), []
+    for task in prepare_all(chosen, limit, variables):
+        tasks.append(task)
         count()
     warnings = (
-        (each.name, line) for each in subjects for run in each.variants[:1] for line in run.task.warnings
+        (each.name, line) for each in tasks for run in each.variants[:1] for line in run.task.warnings
     )
     for line in shared.grouped("warning", warnings):
         progress.say(line, "yellow")
-    return subjects
+    return tasks
 
 
-async def _check(
-    runs: CheckRollouts,
-    subjects: list[CheckedTask],
-    settings: dict[str, Object],
-    by: list[str],
-    keep: str | None,
-    progress: ProgressDisplay,
-) -> CheckSummary:
-    client = runs.client
-    if keep:  # a bad URI should not come to light only after every pod has run
-        await client.connection.store_for(keep).exists(join(keep, "index.json"))
+@contextlib.contextmanager
+def _saying_how_to_resume(namespace: str, progress: ProgressDisplay) -> Iterator[None]:
     try:
-        trials = await check(runs, subjects, settings)
+        yield
     except asyncio.CancelledError:
         progress.say(
             "Detached: the rollouts keep running. The same command, without --fresh, goes on from here."
         )
-        progress.say(
-            f"To stop every check: kubectl delete ryb -n {client.connection.namespace} -l {CHECK_LABEL}"
-        )
+        progress.say(f"To stop every check: kubectl delete ryb -n {namespace} -l {CHECK_LABEL}")
         raise
-    summary = summarize(subjects, trials, by)
-    summary.rollouts_started, summary.rollouts_reused = runs.started, runs.reused
-    first = next(iter(trials.values()))
-    variants = [first[row.name].variant for row in summary.tasks if row.verdict == TaskVerdict.PASSED]
-    if keep and variants:
-        passed = [variant.task for variant in variants if variant]
-        store, count = client.connection.store_for(keep), progress.counter("Pushing", len(variants))
-        await datasets.push(
-            store, keep, passed, retry_for=client.connection.retry_for, on_task=lambda _: count()
-        )
-        summary.kept = keep
-    return summary

@@ -7,15 +7,19 @@ from rich.console import RenderableType
 from rollyard.curate.check.summary import CheckRow, CheckSummary, VerdictCounts
 from rollyard.curate.check.verdicts import TaskVerdict
 from rollyard.reports.terminal import new_table, plain
+from rollyard.reports.text import percent
 from rollyard.util.text import counted, listed
 
 _ROWS_A_VERDICT = 10
 
 
 def describe(summary: CheckSummary) -> Iterator[RenderableType]:
+    """The tasks that did not pass, and then the figures."""
     for verdict in summary.overall.verdicts:
         if verdict != TaskVerdict.PASSED:
-            yield from _failures(verdict, [row for row in summary.tasks if row.verdict == verdict])
+            yield from _section(verdict, [row for row in summary.tasks if row.verdict == verdict])
+    if credited := [row for row in summary.tasks if row.verdict == TaskVerdict.PASSED and row.detail]:
+        yield from _section("Passed, though doing nothing earns credit", credited)
     for key, tallies in summary.by.items():
         yield _breakdown(key, tallies)
         yield ""
@@ -32,10 +36,13 @@ def describe(summary: CheckSummary) -> Iterator[RenderableType]:
     )
     if summary.kept:
         yield plain(f"Kept the tasks that passed in {summary.kept}")
+    for what, names in (("Removed from it", summary.removed), ("Replaced in it", summary.replaced)):
+        if names:
+            yield plain(f"{what}: {listed(names, 20)}")
 
 
-def _failures(verdict: TaskVerdict, rows: list[CheckRow]) -> Iterator[RenderableType]:
-    yield plain(f"{verdict} ({len(rows):,})", "bold yellow")
+def _section(title: str, rows: list[CheckRow]) -> Iterator[RenderableType]:
+    yield plain(f"{title} ({len(rows):,})", "bold yellow")
     for row in rows[:_ROWS_A_VERDICT]:
         yield plain(f"  {row.name}").append(plain(f"  {row.detail[:300]}", "dim"))
     if len(rows) > _ROWS_A_VERDICT:
@@ -55,7 +62,7 @@ def _breakdown(key: str, tallies: Mapping[str, VerdictCounts]) -> RenderableType
             if verdict != TaskVerdict.PASSED
         ]
         passed = tally.verdicts.get(TaskVerdict.PASSED, 0)
-        figures = [f"{tally.total:,}", f"{passed:,}", f"{tally.pass_rate:.0%}"]
+        figures = [f"{tally.total:,}", f"{passed:,}", percent(tally.pass_rate, 0)]
         table.add_row(plain(label or "(none)"), *figures, ", ".join(others))
     return table
 
@@ -74,7 +81,7 @@ def _disagreements(summary: CheckSummary) -> Iterator[RenderableType]:
 
 def _rates(tally: VerdictCounts) -> str:
     passed = tally.verdicts.get(TaskVerdict.PASSED, 0)
-    line = f"{passed:,} of {counted(tally.total, 'task')} passed: {tally.pass_rate:.1%}"
+    line = f"{passed:,} of {counted(tally.total, 'task')} passed: {percent(tally.pass_rate, 1)}"
     if tally.pass_rate_with_solution is not None and TaskVerdict.NO_SOLUTION in tally.verdicts:
-        return f"{line}, or {tally.pass_rate_with_solution:.1%} of those with a solution"
+        return f"{line}, or {percent(tally.pass_rate_with_solution, 1)} of those with a solution"
     return line

@@ -11,7 +11,6 @@ from rollyard.tasks.harbor import templates
 from rollyard.util.text import counted, listed
 
 NAMED = 10
-_LINE_SECONDS = 10
 
 Env = Annotated[
     list[str] | None,
@@ -33,7 +32,7 @@ def variables(named: list[str] | None) -> dict[str, str]:
 
 
 def grouped(label: str, pairs: Iterable[tuple[str, str]]) -> Iterator[str]:
-    """Generated tasks fail alike, so each message is said once, with the tasks that it is about."""
+    """Each message once, with the tasks that it is about, since generated tasks fail alike."""
     groups: dict[str, list[str]] = {}
     for name, message in pairs:
         groups.setdefault(message, []).append(name)
@@ -42,5 +41,6 @@ def grouped(label: str, pairs: Iterable[tuple[str, str]]) -> Iterator[str]:
 
 
 def lacking_images(names: Sequence[str], folder: object) -> str:
+    """Names the tasks that have no image, and the command that builds one."""
     fix = f"run `rollyard tasks build {shlex.quote(str(folder))}`"
     return f"no image yet for {counted(len(names), 'task')} ({fix}): {listed(names, NAMED)}"

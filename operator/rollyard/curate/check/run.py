@@ -1,7 +1,7 @@
 """Proves on the cluster which tasks work: the oracle must pass, and nop must not.
 
 A pod is spent only where it can change a verdict. A further candidate runs only if the one before it failed,
-and nop runs only if the oracle passed.
+the oracle is repeated only once it has passed, and nop runs only if it passed every time.
 """
 
 import itertools
@@ -14,11 +14,13 @@ from rollyard.curate.check.variants import CheckedTask, Variant
 from rollyard.curate.check.verdicts import (
     Finding,
     OracleLogs,
+    TaskVerdict,
     depends_on_solution,
     furthest,
-    judge_failure,
     judge_nop,
+    judge_oracle,
     passes,
+    telling_failure,
 )
 from rollyard.kube.client import Object
 from rollyard.ledger.slots import READS_AT_ONCE
@@ -26,6 +28,14 @@ from rollyard.storage import layout
 from rollyard.util.concurrency import prefetched
 
 _LOG_BYTES = 1 << 20
+
+
+@dataclass(frozen=True)
+class CheckRules:
+    """What a task must do to pass."""
+
+    repeats: int = 5  # of the oracle and of nop; a task that fails every other time gets past five 1 in 32
+    nop_limit: float = 0.5  # doing nothing must get less
 
 
 @dataclass(frozen=True)
@@ -39,7 +49,7 @@ class Trial:
 
 
 async def check(
-    runs: CheckRollouts, tasks: Sequence[CheckedTask], settings: Mapping[str, Object]
+    runs: CheckRollouts, tasks: Sequence[CheckedTask], settings: Mapping[str, Object], rules: CheckRules
 ) -> dict[str, dict[str, Trial]]:
     """`settings` names each way to run the rollouts. Returns, under the same names, every task's trial.
 
@@ -49,14 +59,14 @@ async def check(
     variants = {task.name: task.variants for task in tasks if task.variants}
     trials = {}
     for label, options in settings.items():
-        tried = await _try(runs, variants, options, f" under {label}" if len(settings) > 1 else "")
+        tried = await _try(runs, variants, options, rules, f" under {label}" if len(settings) > 1 else "")
         variants = {name: [trial.variant] for name, trial in tried.items() if trial.variant}
         trials[label] = known | tried
     return trials
 
 
 async def _try(
-    runs: CheckRollouts, variants: Mapping[str, list[Variant]], options: Object, under: str
+    runs: CheckRollouts, variants: Mapping[str, list[Variant]], options: Object, rules: CheckRules, under: str
 ) -> dict[str, Trial]:
     failures: dict[str, list[Trial]] = {}
     solved: dict[str, tuple[Variant, RolloutResult]] = {}
@@ -66,29 +76,40 @@ async def _try(
         if not turn:
             break
         title = (f"Candidate {number + 1}" if number else "Oracle") + under
-        results = await runs.run(title, "oracle", options, [variant.task for variant in turn.values()])
-        solved |= {name: (turn[name], result) for name, result in results.items() if passes(result.record)}
-        failed = [(turn[name], result) for name, result in results.items() if name not in solved]
-        async for name, trial in prefetched(_failure, failed, READS_AT_ONCE):
+        results = await runs.run(title, "oracle", options, [variant.task for variant in turn.values()], 1)
+        passing = [turn[name].task for name, each in results.items() if _all_pass(each)]
+        results |= await runs.run(f"{title}, repeated", "oracle", options, passing, rules.repeats)
+        solved |= {name: (turn[name], each[0]) for name, each in results.items() if _all_pass(each)}
+        failed = [(turn[name], each) for name, each in results.items() if name not in solved]
+        open_names = []
+        async for name, trial, try_next in prefetched(_failure, failed, READS_AT_ONCE):
             failures.setdefault(name, []).append(trial)
-        open_names = [
-            name for name in turn if name not in solved and depends_on_solution(results[name].record)
-        ]
+            open_names += [name] * try_next
 
-    nops = await runs.run(f"Nop{under}", "nop", options, [variant.task for variant, _ in solved.values()])
-    return {name: _furthest(tried) for name, tried in failures.items()} | {
-        name: Trial(judge_nop(nops[name].record), variant, oracle.artifacts, nops[name].artifacts)
-        for name, (variant, oracle) in solved.items()
-    }
-
-
-async def _failure(failed: tuple[Variant, RolloutResult]) -> tuple[str, Trial]:
-    variant, oracle = failed
-    logs = [(await oracle.read(file) or b"")[-_LOG_BYTES:] for file in (layout.AGENT_LOG, layout.GRADER_LOG)]
-    finding = judge_failure(
-        oracle.record, OracleLogs(*(log.decode(errors="replace") for log in logs)), variant.task.instruction
+    trials = {name: _furthest(tried) for name, tried in failures.items()}
+    nops = await runs.run(
+        f"Nop{under}", "nop", options, [each.task for each, _ in solved.values()], rules.repeats
     )
-    return variant.task.manifest.name, Trial(finding, variant, oracle.artifacts)
+    for name, (variant, oracle) in solved.items():
+        finding, index = judge_nop([nop.record for nop in nops[name]], rules.nop_limit)
+        trials[name] = Trial(finding, variant, oracle.artifacts, nops[name][index].artifacts)
+    return trials
+
+
+def _all_pass(results: list[RolloutResult]) -> bool:
+    return all(passes(result.record) for result in results)
+
+
+async def _failure(failed: tuple[Variant, list[RolloutResult]]) -> tuple[str, Trial, bool]:
+    """Also says whether to try the next candidate. Against flaky tests, each would be one more draw."""
+    variant, results = failed
+    records = [result.record for result in results]
+    oracle = results[telling_failure(records) or 0]
+    logs = [(await oracle.read(file) or b"")[-_LOG_BYTES:] for file in (layout.AGENT_LOG, layout.GRADER_LOG)]
+    texts = OracleLogs(*(log.decode(errors="replace") for log in logs))
+    finding = judge_oracle(records, oracle.record, texts, variant.task.instruction)
+    try_next = depends_on_solution(oracle.record) and finding.verdict != TaskVerdict.FLAKY
+    return variant.task.manifest.name, Trial(finding, variant, oracle.artifacts), try_next
 
 
 def _furthest(tried: list[Trial]) -> Trial:

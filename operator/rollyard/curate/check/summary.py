@@ -13,10 +13,13 @@ from rollyard.reports.metadata import group_tasks
 
 
 class CheckRow(Message, kw_only=True):
+    """One task's verdict."""
+
     name: str
     verdict: TaskVerdict  # under several isolations, the first that is not Passed
     detail: str
     dependency: str | None = None
+    nop_reward: float | None = None  # the most that doing nothing got
     solution: str | None = None  # the file that was chosen
     oracle: str | None = None  # artifacts, for `rollyard show`
     nop: str | None = None
@@ -25,6 +28,8 @@ class CheckRow(Message, kw_only=True):
 
 
 class VerdictCounts(Message, kw_only=True):
+    """The verdicts of a group of tasks."""
+
     total: int
     pass_rate: float
     pass_rate_with_solution: float | None  # None if no task has one
@@ -32,6 +37,8 @@ class VerdictCounts(Message, kw_only=True):
 
 
 class CheckSummary(Message, kw_only=True):
+    """A whole check."""
+
     format_version: int = 1
     overall: VerdictCounts
     by: dict[str, dict[str, VerdictCounts]] = {}  # by metadata key and then by value; "" is no value
@@ -39,12 +46,15 @@ class CheckSummary(Message, kw_only=True):
     disagreements: list[str] = []
     rollouts_started: int = 0
     rollouts_reused: int = 0
+    repeats: int = 1
     kept: str | None = None
+    removed: list[str] = []  # from that dataset, since they failed
+    replaced: list[str] = []  # there, by a new version
     tasks: list[CheckRow]
 
 
 def group(tasks: Sequence[CheckedTask], key: str) -> dict[str, list[int]]:
-    """Raises for a key that no task has, so call it before any pod is spent."""
+    """The tasks' indexes by their value of a metadata key. Raises for a key that no task has."""
     planned = [PlannedTask(name=task.name, digest="", metadata=task.metadata) for task in tasks]
     return {label or "": members for label, members in group_tasks(planned, key).items()}
 
@@ -52,6 +62,7 @@ def group(tasks: Sequence[CheckedTask], key: str) -> dict[str, list[int]]:
 def summarize(
     tasks: Sequence[CheckedTask], trials: Mapping[str, Mapping[str, Trial]], by: Sequence[str] = ()
 ) -> CheckSummary:
+    """`trials` are by isolation and then by task. `by` names metadata keys."""
     rows = [_row(task, {label: tried[task.name] for label, tried in trials.items()}) for task in tasks]
     return CheckSummary(
         overall=_tally(rows),
@@ -69,12 +80,16 @@ def summarize(
 
 
 def _row(task: CheckedTask, trials: Mapping[str, Trial]) -> CheckRow:
-    trial = min(trials.values(), key=lambda trial: trial.finding.verdict == TaskVerdict.PASSED)
+    trial = min(
+        trials.values(),
+        key=lambda each: (each.finding.verdict == TaskVerdict.PASSED, -(each.finding.nop_reward or 0)),
+    )
     return CheckRow(
         name=task.name,
         verdict=trial.finding.verdict,
         detail=trial.finding.detail,
         dependency=trial.finding.dependency,
+        nop_reward=trial.finding.nop_reward,
         solution=trial.variant.solution if trial.variant else None,
         oracle=trial.oracle,
         nop=trial.nop,

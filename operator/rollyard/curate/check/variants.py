@@ -1,15 +1,16 @@
 """A task as it is checked: once with each of its candidate solutions."""
 
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from rollyard.curate.candidates import CANDIDATES, candidates
 from rollyard.curate.check.verdicts import Finding, TaskVerdict
 from rollyard.tasks import contents, folders
 from rollyard.tasks import tree as trees
-from rollyard.tasks.datasets import index
+from rollyard.tasks.datasets import index, selection
 from rollyard.tasks.errors import TaskError
 from rollyard.tasks.folders import Folder
 from rollyard.tasks.task import Task, assemble
@@ -19,13 +20,18 @@ _MAX_SOLUTION_BYTES = 64 << 20
 
 @dataclass(frozen=True)
 class Variant:
+    """A task with one of its solutions."""
+
     solution: str  # the file of the task's folder that serves as solution/solve.sh
     task: Task
 
 
 @dataclass(frozen=True)
 class CheckedTask:
+    """A task as it was read, before any rollout."""
+
     name: str
+    path: Path
     metadata: dict[str, Any]
     variants: list[Variant] = field(default_factory=list)
     finding: Finding | None = None  # set if no pod is needed to tell
@@ -33,6 +39,7 @@ class CheckedTask:
 
 
 def prepare(folder: Folder, variables: Mapping[str, str]) -> CheckedTask:
+    """Reads a task. One that cannot be checked gets its verdict here."""
     try:
         with folders.file_errors():
             variants = _variants(folder, variables)
@@ -42,7 +49,10 @@ def prepare(folder: Folder, variables: Mapping[str, str]) -> CheckedTask:
         with contextlib.suppress(TaskError):
             metadata = folders.read_settings(folder.path).metadata
         return CheckedTask(
-            folder.name, metadata, finding=Finding(TaskVerdict.UNGRADED, f"it cannot run: {error}")
+            folder.name,
+            folder.path,
+            metadata,
+            finding=Finding(TaskVerdict.UNGRADED, f"it cannot run: {error}"),
         )
     manifest = variants[0].task.manifest
     finding, has_image = None, not index.entry_of(manifest).lacks_image
@@ -50,7 +60,9 @@ def prepare(folder: Folder, variables: Mapping[str, str]) -> CheckedTask:
         finding = Finding(TaskVerdict.NO_SOLUTION, f"{contents.SOLVE} is missing or empty")
     elif not has_image:
         finding = Finding(TaskVerdict.UNGRADED, "it has no image: make one with `rollyard tasks build`")
-    return CheckedTask(folder.name, manifest.metadata, [] if finding else usable, finding, has_image)
+    return CheckedTask(
+        folder.name, folder.path, manifest.metadata, [] if finding else usable, finding, has_image
+    )
 
 
 def _variants(folder: Folder, variables: Mapping[str, str]) -> list[Variant]:
@@ -78,3 +90,12 @@ def _has_solution(task: Task) -> bool:
         return False
     with entry.open() as script:
         return any(line.strip() for line in script)
+
+
+def prepare_all(
+    chosen: Iterable[Folder], limit: int | None, variables: Mapping[str, str]
+) -> Iterator[CheckedTask]:
+    """The same tasks as `run` would take with this limit."""
+    return selection.up_to_limit(
+        (prepare(folder, variables) for folder in chosen), limit, lambda task: task.can_run
+    )
