@@ -86,7 +86,8 @@ def runs(cluster, key):
     needles = [word[::-1] for word in ("in-the-tests", "in-the-solution", key, *store_keys)]
     search = {"command": ["python3", "-c", SEARCH, *needles], "model": model}
     hidden = {"tests/expected": "in-the-tests", "solution/solve.sh": "# in-the-solution"}
-    spill = f"echo {key[::-1]} | rev | tee /logs/artifacts/key /logs/verifier/reward.txt"
+    spill = f"echo {key[::-1]} | rev | tee /logs/artifacts/key"
+    repeat = "cat /logs/artifacts/key | tee /logs/verifier/reward.txt"
     runs = {
         "search": cluster.run(search, files=hidden, grading={"isolation": "Separate"}, name="search"),
         "search-shared": cluster.run(search, files=hidden, name="search-shared"),
@@ -96,7 +97,7 @@ def runs(cluster, key):
             {"command": ["python3", "-c", FLOOD_PROXY], "model": model}, UNSOLVED, grading=COUNT, name="proxy"
         ),
         "echoed": cluster.run(shell_agent(CALL, model=model), name="echoed"),
-        "spilled": cluster.run(shell_agent(f"{spill}; exit 1", model=model), spill, name="spilled"),
+        "spilled": cluster.run(shell_agent(f"{spill}; exit 1", model=model), repeat, name="spilled"),
     }
     slow = f"sleep 3\n{UNSOLVED}"
     return runs | {name: cluster.run(script, slow, name=name) for name, script in SABOTAGE.items()}

@@ -46,7 +46,14 @@ def runs(cluster):
     survey_tests = 'echo "user=$(id -un) env=$FOR_TESTS"; echo 1 > /logs/verifier/reward.txt\n'
     windows = {"solution/solve.sh": "\ufeff#!/bin/bash\r\necho solved > answer\r\n"}
     busybox, nonroot = image("busybox"), image("nonroot")
+    occupied, given = image("occupied"), "cat /logs/given /setup_files/given /solution/given /tests/given"
+    as_root = {"task.toml": '[agent]\nuser = "root"\n', "setup_files/more": ""}
     return {
+        "occupied": cluster.run("rm /tests/given", given + f"\n{SOLVED}", image=occupied, name="occupied"),
+        "occupied-root": cluster.run(
+            "true", given + f"\n{SOLVED}", files=as_root, image=occupied, name="root"
+        ),
+        "closed": cluster.run(files={"setup_files/more": ""}, image=occupied, name="closed"),
         "oracle": cluster.run(ORACLE, SOLVED.replace("\n", "\r\n"), files=windows, name="oracle"),
         "nop": cluster.run({"preset": "nop"}, SOLVED, files=SOLUTION, name="nop"),
         "busybox": cluster.run(ORACLE, SOLVED, files=SOLUTION, image=busybox, name="busybox"),
@@ -72,8 +79,14 @@ def test_it_is_graded(runs, name, reward):
 
 
 def test_the_agent_is_the_images_user(runs):
-    runs["nonroot"].wait("Completed")
+    assert runs["nonroot"].wait("Completed")["attempt"] == 1
     assert runs["nonroot"].text("agent.log") == "1000\n"
+
+
+@pytest.mark.parametrize("name", ["occupied", "occupied-root"])
+def test_an_image_keeps_what_it_has_in_the_tasks_folders(runs, name):
+    runs[name].wait("Completed")
+    assert runs[name].text("grader.log").split()[:4] == ["/logs", "/setup_files", "/solution", "/tests"]
 
 
 def test_the_runner_leaks_no_variable(runs):
@@ -114,7 +127,11 @@ def test_the_agent_waits_until_the_entrypoint_is_healthy(runs):
 
 @pytest.mark.parametrize(
     ("name", "words"),
-    [("sick", "failed 2 times (exit code 1): no database"), ("missing", "'no-such-agent' was not found")],
+    [
+        ("sick", "failed 2 times (exit code 1): no database"),
+        ("missing", "'no-such-agent' was not found"),
+        ("closed", "cannot add setup_files/ to the image's /setup_files"),
+    ],
 )
 def test_a_task_that_cannot_be_set_up_says_why(runs, name, words):
     status = runs[name].wait("SetupFailed")

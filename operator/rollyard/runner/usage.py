@@ -10,6 +10,7 @@ from rollyard.runner.protocol import Fields
 
 _NO_LIMIT = 1 << 60
 _FASTEST_GROWTH = 4 << 30  # bytes a second
+_UNSEEN = 32 << 20  # what a process can take on a busy node before the runner is next scheduled
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.005, 0.5
 
 
@@ -42,7 +43,7 @@ class Memory:
         return max(self._due - time.monotonic(), 0) if self._limit else None
 
     def sample(self) -> int | None:
-        """The percentage of the limit that cannot be reclaimed, if a sample was due and it has moved.
+        """The percentage of the limit that may be beyond reclaiming, if a sample was due and it has moved.
 
         A kill of the whole container leaves nobody to read the counters, so the sidecar is told beforehand.
         Samples come faster as room runs out.
@@ -54,7 +55,7 @@ class Memory:
         used = self._number("current" if self._v2 else "usage_in_bytes") - cache
         pause = (self._limit - used) / _FASTEST_GROWTH
         self._due = time.monotonic() + min(max(pause, _SHORTEST_PAUSE), _LONGEST_PAUSE)
-        earlier, self._percent = self._percent, 5 * (20 * used // self._limit)
+        earlier, self._percent = self._percent, min(5 * (20 * (used + _UNSEEN) // self._limit), 100)
         return None if self._percent == earlier else self._percent
 
     def _number(self, name: str) -> int:

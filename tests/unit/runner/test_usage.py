@@ -4,7 +4,12 @@ import pytest
 
 from rollyard.runner.usage import Memory, bytes_written
 
-V2 = {"memory.max": "1000\n", "memory.current": "950\n", "memory.stat": "anon 100\nfile 800\nshmem 300\n"}
+GIB = 1 << 30
+V2 = {
+    "memory.max": f"{10 * GIB}\n",
+    "memory.current": f"{9 * GIB}\n",
+    "memory.stat": f"anon {GIB}\nfile {8 * GIB}\nshmem {3 * GIB}\n",
+}
 V1 = {"memory/memory.limit_in_bytes": "1000\n", "memory/memory.oom_control": "under_oom 0\noom_kill 2\n"}
 
 
@@ -30,7 +35,7 @@ def test_a_kill_is_told_from_the_containers_own_limit(tmp_path, files, kills, re
 
 
 def test_a_sample_leaves_out_the_cache_but_not_shared_memory(tmp_path):
-    assert cgroup(tmp_path, V2 | {"memory.events": ""}).sample() == 45
+    assert cgroup(tmp_path, V2 | {"memory.events": ""}).sample() == 40
 
 
 def test_without_a_limit_nothing_is_sampled(tmp_path):
