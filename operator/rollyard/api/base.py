@@ -31,6 +31,7 @@ class StatusModel(ApiModel):
 
 
 def rule(expression: str, message: str, field: str | None = None) -> dict[str, Any]:
+    """One CEL rule, reported at `field`."""
     return {"rule": expression, "message": message} | ({"fieldPath": f".{field}"} if field else {})
 
 
@@ -40,11 +41,13 @@ def cel(*rules: dict[str, Any]) -> dict[str, Any]:
 
 
 def one_of(*fields: str) -> dict[str, Any]:
+    """The rule that exactly one of the fields is set."""
     count = " + ".join(f"(has(self.{field}) ? 1 : 0)" for field in fields)
     return rule(f"{count} == 1", f"set exactly one of {' and '.join(fields)}")
 
 
 def immutable(*fields: str) -> list[dict[str, Any]]:
+    """The rules that none of the fields changes."""
     return [
         rule(
             f"has(self.{field}) == has(oldSelf.{field})"

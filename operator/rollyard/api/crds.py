@@ -14,6 +14,8 @@ Schema = dict[str, Any]
 
 
 class Column(NamedTuple):
+    """One of `kubectl get`'s."""
+
     name: str
     path: str
     type: str = "string"
@@ -21,6 +23,8 @@ class Column(NamedTuple):
 
 
 class Resource(NamedTuple):
+    """What one CustomResourceDefinition is made from."""
+
     kind: str
     short_name: str
     description: str
@@ -113,6 +117,7 @@ def _convert(node: Schema, definitions: dict[str, Schema]) -> Schema:
 
 
 def definition(resource: Resource) -> Schema:
+    """The resource's CustomResourceDefinition."""
     properties: Schema = {
         "apiVersion": {"type": "string", "description": f"{GROUP}/{VERSION}"},
         "kind": {"type": "string", "description": resource.kind},

@@ -135,9 +135,8 @@ def _by_broken_phase(
     elif killed:
         verdict = lost._replace(message=f"the whole {phase.container} was killed").doubted(
             DoubtReason.UNPROVEN_MEMORY_KILL,
-            f"it was last seen below {error.memory_percent + 5}% of its memory limit, so its node may have run "
-            "out: "
-            "look for SystemOOM in the node's events, and have each pod request what it uses",
+            f"it was last seen below {error.memory_percent + 5}% of its memory limit, so its node may have "
+            "run out: look for SystemOOM in the node's events, and have each pod request what it uses",
         )
     elif report.agent.exit_code is None:
         verdict = lost

@@ -23,6 +23,7 @@ class _Versioned(Message):
 
 
 def encode(value: object, *, pretty: bool = False) -> bytes:
+    """One JSON document, indented if it is `pretty`."""
     data = msgspec.json.encode(value)
     return msgspec.json.format(data) + b"\n" if pretty else data
 

@@ -11,6 +11,8 @@ from rollyard.formats.tampering import Tampering
 
 
 class AttemptSummary(Message, kw_only=True):
+    """How one attempt ended."""
+
     number: int
     pod_name: str
     outcome: str | None = None
@@ -18,6 +20,8 @@ class AttemptSummary(Message, kw_only=True):
 
 
 class Provenance(Message, kw_only=True):
+    """What ran, and under which rules, so that two results can be compared."""
+
     task_digest: str | None = None
     image_id: str | None = msgspec.field(default=None, name="imageID")
     agent_digest: str | None = None  # of the agent's spec
@@ -33,6 +37,8 @@ class Provenance(Message, kw_only=True):
 
 
 class Result(Message, kw_only=True):
+    """A rollout's verdict. The status, the client's result and exported rows take their fields from it."""
+
     format_version: int = 1
     namespace: str
     name: str

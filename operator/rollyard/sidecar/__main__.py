@@ -6,6 +6,7 @@ import signal
 
 
 def run() -> None:
+    """Runs one attempt, and exits."""
     # Until there is a handler, the first process of a container would lose it.
     signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
     gc.disable()  # importing makes many objects and no garbage

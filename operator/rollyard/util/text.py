@@ -19,9 +19,11 @@ def printable(text: str, keep: str = "") -> str:
 
 
 def counted(number: int, noun: str) -> str:
+    """A number with its noun, such as 1 task or 2,000 tasks."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def listed(names: Sequence[str], limit: int = 5) -> str:
+    """The first names, and how many more there are."""
     more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
     return ", ".join(names[:limit]) + more

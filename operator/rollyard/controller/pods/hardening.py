@@ -27,6 +27,7 @@ def pod_defaults(settings: Settings, tenant: Tenant, options: PodOptions | None 
 
 
 def unprivileged() -> Object:
+    """The security context of a container of ours."""
     return {
         "runAsNonRoot": True,
         "runAsUser": _USER,
