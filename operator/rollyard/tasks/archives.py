@@ -4,10 +4,10 @@
 """
 
 import contextlib
-import io
 import tarfile
 import zlib
 from collections.abc import Iterator
+from pathlib import Path
 from typing import IO, Any, cast
 
 from rollyard.tasks.errors import TaskError
@@ -21,13 +21,9 @@ _MAX_PADDING_BYTES = 16 << 20
 class _Metered:
     """`tarfile` reads an extended header whole, however large it claims to be. This stops it first."""
 
-    def __init__(self, stream: io.BufferedIOBase) -> None:
-        self.seek, self.tell, self.seekable, self._read = (
-            stream.seek,
-            stream.tell,
-            stream.seekable,
-            stream.read,
-        )
+    def __init__(self, stream: IO[bytes]) -> None:
+        self.seek, self.tell, self.seekable = stream.seek, stream.tell, stream.seekable
+        self.close, self._read = stream.close, stream.read
         self.allowance: int | None = _MAX_HEADER_BYTES
         self.last = b""
 
@@ -40,10 +36,18 @@ class _Metered:
         return self.last
 
 
-def members(stream: io.BufferedIOBase) -> Iterator[tuple[tarfile.TarInfo, IO[bytes] | None]]:
+class _MeteredTarFile(tarfile.TarFile):
+    """`open` finds the compression, and gives the constructor the plain stream to meter."""
+
+    def __init__(self, name: Any, mode: Any, fileobj: IO[bytes], **options: Any) -> None:
+        self.metered = _Metered(fileobj)
+        super().__init__(name, mode, cast(Any, self.metered), **options)
+
+
+def members(path: Path) -> Iterator[tuple[tarfile.TarInfo, IO[bytes] | None]]:
     """Each header, and a regular file's content, which can be read until the next is asked for."""
-    metered = _Metered(stream)
-    with tarfile.TarFile(fileobj=cast(Any, metered), encoding="utf-8") as archive:
+    with path.open("rb") as raw, _MeteredTarFile.open(fileobj=raw, mode="r:*", encoding="utf-8") as archive:
+        metered = archive.metered
         while member := archive.next():
             if member.size < 0:
                 raise tarfile.ReadError("a member has a negative size")
@@ -52,9 +56,10 @@ def members(stream: io.BufferedIOBase) -> Iterator[tuple[tarfile.TarInfo, IO[byt
             metered.allowance = _MAX_HEADER_BYTES
             cast(Any, archive).members.clear()  # it would remember every header
             cast(Any, archive).pax_headers.clear()
-    if metered.last != bytes(tarfile.BLOCKSIZE):  # tarfile takes a damaged header for the end
-        raise tarfile.ReadError("it is cut short, or a header is damaged")
-    stream.read(_MAX_PADDING_BYTES)  # a compressor checks its sum only at the end
+        if metered.last != bytes(tarfile.BLOCKSIZE):  # tarfile takes a damaged header for the end
+            raise tarfile.ReadError("it is cut short, or a header is damaged")
+        metered.allowance = None
+        metered.read(_MAX_PADDING_BYTES)  # a compressor checks its sum only at the end
 
 
 @contextlib.contextmanager
@@ -65,7 +70,9 @@ def reading(name: str, advice: str, *more: type[Exception]) -> Iterator[None]:
     try:
         yield
     except damage as error:
-        raise TaskError(f"{name} is not a sound tar archive ({error}): {advice}") from error
+        raise TaskError(
+            f"{name} is not a sound tar archive ({' '.join(str(error).split())}): {advice}"
+        ) from error
 
 
 def safe_path(name: str) -> str:

@@ -36,6 +36,7 @@ def check(tree: Tree) -> None:
 
 
 def pack(tree: Tree, sink: IO[bytes]) -> None:
+    """Writes the same bytes for the same tree."""
     with (
         gzip.GzipFile("", "wb", compresslevel=6, fileobj=sink, mtime=0) as stream,
         tarfile.TarFile(fileobj=stream, mode="w", encoding="utf-8") as archive,
@@ -54,8 +55,8 @@ def unpack(bundle: Path, into: Path, digest: str) -> None:
     kinds = {"": "folder"}
     folders: list[tuple[Path, int]] = []
     total, size = hashlib.sha256(), 0
-    with archives.reading("the bundle", "push the task again", gzip.BadGzipFile), gzip.open(bundle) as stream:
-        for member, content in archives.members(stream):
+    with archives.reading("the bundle", "push the task again", gzip.BadGzipFile):
+        for member, content in archives.members(bundle):
             size += member.size
             _check_size(len(kinds), size)
             kind = "special" if member.issparse() else _KINDS.get(member.type, "special")

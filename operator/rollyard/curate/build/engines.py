@@ -3,18 +3,18 @@
 import json
 import shlex
 import shutil
-import subprocess
 import tarfile
-import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from rollyard.tasks.images import Inherited
+from rollyard.util import process
 from rollyard.util.errors import RollyardError
 
 KINDS = ("docker", "podman", "buildah")
-_TAIL_BYTES = 2000
+_TAIL_LENGTH = 2000
+_TRANSFER_TIMEOUT = 6 * 3600  # seconds to push, save or load
 
 
 class BuildError(RollyardError):
@@ -23,6 +23,8 @@ class BuildError(RollyardError):
 
 @dataclass(frozen=True)
 class BuildEngine:
+    """One of KINDS, and the command that starts it."""
+
     kind: str
     command: tuple[str, ...]
 
@@ -35,7 +37,8 @@ class BuildEngine:
             "podman": ["build", "--format", "docker"],
             "buildah": ["bud", "--format", "docker"],
         }[self.kind]
-        run([*self.command, *own, *flags, "--file", str(dockerfile), "--tag", image, str(context)], seconds)
+        command = [*self.command, *own, *flags, "--file", str(dockerfile), "--tag", image, str(context)]
+        run(command, seconds, ": raise build_timeout_sec, or pass --timeout")
 
     def inspect(self, image: str) -> Inherited:
         verb = ["inspect", "--type", "image"] if self.kind == "buildah" else ["image", "inspect"]
@@ -77,7 +80,7 @@ class BuildEngine:
 
 
 def choose(given: str | None) -> BuildEngine:
-    """`given` may carry the engine's own options, as in `sudo buildah --root /data`."""
+    """The first engine that works, or `given`, which may carry options, as in `sudo buildah --root /data`."""
     if given:
         command = split(given, "--engine")
         kind = next((name for word in command if (name := Path(word).name) in KINDS), None)
@@ -96,6 +99,7 @@ def choose(given: str | None) -> BuildEngine:
 
 
 def split(command: str, option: str) -> list[str]:
+    """The words of an option that holds a command."""
     try:
         words = shlex.split(command)
     except ValueError as error:
@@ -105,28 +109,11 @@ def split(command: str, option: str) -> list[str]:
     return words
 
 
-def run(command: Sequence[str], seconds: float | None = None) -> str:
-    """Output goes to files: a build's log can be large, and its children can hold a pipe open."""
-    with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
-        with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=out, stderr=err) as process:
-            try:
-                problem = process.wait(seconds) and f"exited with {process.returncode}"
-            except subprocess.TimeoutExpired:
-                problem = f"was stopped after {seconds:g} s: raise build_timeout_sec, or pass --timeout"
-            finally:
-                _stop(process)
-        if not problem:
-            out.seek(0)
-            return out.read(16 << 20).decode(errors="replace")
-        for file in (out, err):
-            file.seek(max(0, file.tell() - _TAIL_BYTES))
-        said = (out.read() + err.read()).decode(errors="replace").strip()
+def run(command: Sequence[str], seconds: float = _TRANSFER_TIMEOUT, advice: str = "") -> str:
+    """The program's output, or a BuildError with the end of it. `advice` is for a timeout."""
+    done = process.run(command, seconds=seconds)
+    if done.code == 0:
+        return done.stdout
+    problem = f"was stopped after {seconds:g} s{advice}" if done.code is None else f"exited with {done.code}"
+    said = (done.stdout[-_TAIL_LENGTH:] + done.stderr[-_TAIL_LENGTH:]).strip()
     raise BuildError(f"{Path(command[0]).name} {problem}\n{said}".strip())
-
-
-def _stop(process: subprocess.Popen[bytes]) -> None:
-    process.terminate()  # does nothing if it has ended
-    try:
-        process.wait(10)
-    except subprocess.TimeoutExpired:
-        process.kill()

@@ -4,7 +4,7 @@ import stat
 from pathlib import Path
 
 from rollyard.curate.build.plan import ImageGroup, ImageUse
-from rollyard.curate.files import replace
+from rollyard.curate.files import write_file
 from rollyard.formats import codec
 from rollyard.tasks import tree as trees
 from rollyard.tasks.dockerfile import build_context
@@ -15,7 +15,7 @@ from rollyard.tasks.images import IMAGES, Images, read_images
 
 
 def image(use: ImageUse, group: ImageGroup) -> None:
-    """task.toml goes last, because it is what marks the task as done."""
+    """Writes the image to task.toml. That goes last, because it is what marks the task as done."""
     files = trees.scan(use.task.path)
     data = trees.read(files, configs.FILE, configs.MAX_BYTES) or b""
     if use.folder == "tests" and configs.parse(data)[0].verifier.environment is None:
@@ -32,4 +32,4 @@ def image(use: ImageUse, group: ImageGroup) -> None:
 
 
 def _replace(path: Path, data: bytes) -> None:
-    replace(path, data, stat.S_IMODE(path.stat().st_mode) if path.exists() else None)
+    write_file(path, data, stat.S_IMODE(path.stat().st_mode) if path.exists() else None)

@@ -3,11 +3,11 @@
 import contextlib
 import fcntl
 import os
-import shutil
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from rollyard.curate.files import remove
 from rollyard.tasks import tree as trees
 from rollyard.tasks.errors import TaskError
 from rollyard.tasks.harbor import config as configs
@@ -89,15 +89,3 @@ def write(files: Tree, place: Path, work: Path) -> None:
 def check_free(place: Path) -> None:
     if place.is_symlink() or (place.exists() and not (place / configs.FILE).exists()):
         raise TaskError(f"{place} exists and is not a task: move it away, or choose another --out")
-
-
-def remove(folder: Path) -> None:
-    """Read-only folders too."""
-    if not folder.exists():
-        return
-    try:
-        shutil.rmtree(folder)
-    except PermissionError:
-        for path, _, _ in os.walk(folder):
-            Path(path).chmod(0o700)
-        shutil.rmtree(folder)

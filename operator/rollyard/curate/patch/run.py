@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
 
+from rollyard.curate.files import remove
 from rollyard.curate.patch import output, tarballs
 from rollyard.curate.patch.image_counts import ImageCounts
 from rollyard.curate.patch.rewrite import rewrite
@@ -91,7 +92,7 @@ class Patcher:
         except (TaskError, OSError) as error:
             yield _failed(str(source), _explain(error))
         finally:
-            output.remove(work / "shard")
+            remove(work / "shard")
 
     def _task(self, name: str, path: Path, work: Path) -> PatchResult:
         place = self.options.out / name

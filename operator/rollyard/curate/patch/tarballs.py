@@ -1,15 +1,12 @@
 """Unpacks a shard of tasks. A member that is unsafe is refused, and spoils only the task that holds it."""
 
-import bz2
-import contextlib
 import gzip
-import io
 import lzma
 import os
 import shutil
 import stat
 import tarfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import IO
 
@@ -27,12 +24,12 @@ _ADVICE = "download it again; it must be a .tar, .tar.gz, .tar.bz2 or .tar.xz"
 def extract(archive: Path, into: Path, *, max_bytes: int | None, tick: Callable[[], None]) -> dict[str, str]:
     """Returns the reason for each refused member, by the last safe place on its path."""
     limit = max_bytes or max(MIN_ALLOWANCE, MAX_RATIO * archive.stat().st_size)
-    writer = _Writer(into)
+    writer = _Unpacker(into)
     refused: dict[str, str] = {}
     size = 0
     damage = (gzip.BadGzipFile, lzma.LZMAError)
-    with archives.reading(archive.name, _ADVICE, *damage), _decompressed(archive) as stream:
-        for member, content in archives.members(stream):
+    with archives.reading(archive.name, _ADVICE, *damage):
+        for member, content in archives.members(archive):
             size += member.size + _MEMBER_COST
             if size + writer.linked_bytes > limit:
                 raise TaskError(
@@ -50,28 +47,13 @@ def extract(archive: Path, into: Path, *, max_bytes: int | None, tick: Callable[
     return refused
 
 
-@contextlib.contextmanager
-def _decompressed(archive: Path) -> Iterator[io.BufferedIOBase]:
-    with archive.open("rb") as raw:
-        start = raw.peek(6)
-        if start.startswith(b"\x1f\x8b"):
-            yield gzip.GzipFile(fileobj=raw)
-        elif start.startswith(b"BZh"):
-            yield bz2.BZ2File(raw)
-        elif start.startswith(b"\xfd7zXZ"):
-            with lzma.LZMAFile(raw) as stream:
-                yield stream
-        else:
-            yield raw
-
-
 def _safe_part(name: str) -> str:
     parts = [part for part in name.split("/") if part not in ("", ".")]
     safe = parts[: parts.index("..")] if ".." in parts else parts
     return name[:200] if name.startswith("/") or not safe else "/".join(safe)[: archives.MAX_PATH_BYTES]
 
 
-class _Writer:
+class _Unpacker:
     """Never writes through a link: every folder on a member's way is checked to be a real one."""
 
     def __init__(self, root: Path) -> None:

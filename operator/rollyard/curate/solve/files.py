@@ -4,8 +4,7 @@ import json
 from pathlib import Path
 
 from rollyard.curate.candidates import CANDIDATES, SOLUTION, candidates
-from rollyard.curate.files import replace
-from rollyard.curate.patch.output import remove
+from rollyard.curate.files import remove, write_file
 from rollyard.tasks import contents, folders, tree
 from rollyard.tasks.errors import TaskError
 from rollyard.util.errors import RollyardError
@@ -60,8 +59,10 @@ def check_writable(task: Path) -> None:
 
 
 def write_script(path: Path, script: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    replace(path, script, 0o755)
+    """Never through a link, which could lead anywhere."""
+    if path.is_symlink():
+        raise TaskError(f"{path.name} is a link: remove it")
+    write_file(path, script, 0o755)
 
 
 def drop_candidates(task: Path) -> None:
@@ -69,7 +70,7 @@ def drop_candidates(task: Path) -> None:
         path.unlink()
 
 
-class Replaced:
+class OverwriteLog:
     """The tasks that an unfinished --overwrite run has done. Their files alone cannot tell old from new."""
 
     def __init__(self, root: Path, model: str) -> None:

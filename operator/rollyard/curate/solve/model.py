@@ -3,8 +3,8 @@
 import asyncio
 import contextlib
 import email.utils
+import itertools
 import math
-import random
 import time
 from collections.abc import AsyncIterator, Mapping
 from dataclasses import dataclass, field
@@ -15,6 +15,8 @@ import msgspec
 
 from rollyard.curate.solve.script import SYSTEM_PROMPT, NoScript
 from rollyard.util.errors import RollyardError
+from rollyard.util.redaction import Redactor
+from rollyard.util.retry import retry
 
 MAX_REPLY_BYTES = 8 << 20
 MAX_WAIT_SECONDS = 900  # a longer Retry-After is a spent quota, which a later run gets past
@@ -26,8 +28,18 @@ class ServerUnusable(RollyardError):
     """The server would fail every task alike, so the run stops."""
 
 
+class _PassingFault(NoScript):
+    """The same request may work in a while."""
+
+
+class _Unreachable(_PassingFault):
+    """No connection could be made."""
+
+
 @dataclass(frozen=True)
 class SolverSettings:
+    """Which model to ask, and how."""
+
     name: str
     base_url: str
     api_key: str = field(default="", repr=False)
@@ -75,12 +87,15 @@ def retry_after(headers: Mapping[str, str], now: float) -> float | None:
 
 
 class SolverModel:
+    """Asks for solutions a few at a time, and counts their tokens."""
+
     def __init__(self, settings: SolverSettings, client: httpx.AsyncClient, url: httpx.URL) -> None:
         self.input_tokens = self.output_tokens = 0
         self._settings, self._client, self._url = settings, client, url
         self._slots = asyncio.Semaphore(settings.concurrency)
         self._paused_until = 0.0  # one Retry-After holds back every request, since they share the quota
         self._has_answered = False
+        self._redactor = Redactor([settings.api_key])
 
     async def ask(self, instruction: str) -> str:
         settings = self._settings
@@ -95,46 +110,52 @@ class SolverModel:
             ],
         }
         async with self._slots:
-            return self._content(await self._post_patiently(body))
+            return self._content(await self._post_with_retries(body))
 
-    async def _post_patiently(self, body: Mapping[str, Any]) -> bytes:
-        for tried in range(self._settings.retries + 1):
-            while (pause := self._paused_until - time.monotonic()) > 0:
-                await asyncio.sleep(pause)
-            wait, unreachable = None, False
-            try:
-                response, data = await self._post(body)
-            except (httpx.RequestError, TimeoutError) as error:
-                unreachable = isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)
-                reason = self._quote(str(error) or "it timed out")
-                problem = f"no answer from {self._url.netloc.decode()}: {reason}"
-                if unreachable and tried and not self._has_answered:
-                    break  # more likely a wrong address than an outage
-            else:
-                if response.is_success:
-                    self._has_answered = True
-                    return data
-                problem = f"the server answered {response.status_code}: {self._quote(data)}"
-                wait = self._wait_after(response, problem)
-            if wait is not None:
-                self._paused_until = max(self._paused_until, time.monotonic() + wait)
-            elif tried < self._settings.retries:
-                await asyncio.sleep(min(2**tried, 60) * random.uniform(0.5, 1))
-        raise ServerUnusable(f"{problem}; check --base-url") if unreachable else NoScript(problem)
+    async def _post_with_retries(self, body: Mapping[str, Any]) -> bytes:
+        tries = itertools.count()
+        try:
+            return await retry(
+                lambda: self._try(body, next(tries)),
+                when=lambda error: isinstance(error, _PassingFault),
+                seconds=math.inf,
+                tries=self._settings.retries + 1,
+                first_pause=1,
+                longest_pause=60,
+            )
+        except _Unreachable as error:
+            raise ServerUnusable(f"{error}; check --base-url") from error
 
-    def _wait_after(self, response: httpx.Response, problem: str) -> float | None:
-        """Raises if trying again will not help."""
+    async def _try(self, body: Mapping[str, Any], tried: int) -> bytes:
+        while (pause := self._paused_until - time.monotonic()) > 0:
+            await asyncio.sleep(pause)
+        try:
+            response, data = await self._post(body)
+        except (httpx.RequestError, TimeoutError) as error:
+            problem = (
+                f"no answer from {self._url.netloc.decode()}: {self._quote(str(error) or 'it timed out')}"
+            )
+            if not isinstance(error, httpx.ConnectError | httpx.ConnectTimeout):
+                raise _PassingFault(problem) from error
+            if tried and not self._has_answered:  # more likely a wrong address than an outage
+                raise ServerUnusable(f"{problem}; check --base-url") from error
+            raise _Unreachable(problem) from error
+        if response.is_success:
+            self._has_answered = True
+            return data
         status = response.status_code
+        problem = f"the server answered {status}: {self._quote(data)}"
         if (status in _REFUSALS or response.is_redirect) and not self._has_answered:
             raise ServerUnusable(
                 f"{problem}; check the key, --model and --base-url, which usually ends in /v1"
             )
         if status < 500 and status not in _PASSING:
             raise NoScript(problem)
-        wait = retry_after(response.headers, time.time())
-        if wait is not None and wait > MAX_WAIT_SECONDS:
+        wait = retry_after(response.headers, time.time()) or 0
+        if wait > MAX_WAIT_SECONDS:
             raise ServerUnusable(f"{problem}; it asks for a wait of {wait:,.0f}s, so run this again then")
-        return wait
+        self._paused_until = max(self._paused_until, time.monotonic() + wait)
+        raise _PassingFault(problem)
 
     async def _post(self, body: Mapping[str, Any]) -> tuple[httpx.Response, bytes]:
         data = bytearray()
@@ -166,15 +187,14 @@ class SolverModel:
         return content if isinstance(content, str) else "".join(part.text for part in content)
 
     def _quote(self, said: bytes | str) -> str:
-        """Servers echo a key that they reject."""
+        """The start of the server's words, without the key, which servers echo when they reject it."""
         text = said.decode(errors="replace") if isinstance(said, bytes) else said
-        if self._settings.api_key:
-            text = text.replace(self._settings.api_key, "[key]")
-        return " ".join(text[:600].split())
+        return " ".join(self._redactor.text(text)[:600].split())
 
 
 @contextlib.asynccontextmanager
 async def open_model(settings: SolverSettings) -> AsyncIterator[SolverModel]:
+    """Checks the key and the URL. Nothing is dialled until the model is asked."""
     key = settings.api_key
     if not (key.isascii() and key.isprintable()):
         raise RollyardError("the API key holds a line break or a character that is not ASCII: copy it again")

@@ -5,7 +5,7 @@ pass shows that the instruction says enough.
 """
 
 import asyncio
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -17,11 +17,14 @@ from rollyard.curate.solve.script import NoScript, extract, find_bash
 from rollyard.formats.codec import Message
 from rollyard.tasks import folders
 from rollyard.tasks.errors import TaskError
+from rollyard.util.concurrency import for_each
 from rollyard.util.text import printable
 
 
 @dataclass(frozen=True)
 class SolveOptions:
+    """Where solutions go, and how many."""
+
     source: Path
     out: Path | None  # None writes into the source
     candidates: int = 1
@@ -29,6 +32,8 @@ class SolveOptions:
 
 
 class SolveResult(Message, kw_only=True):
+    """What became of one task."""
+
     name: str
     state: Literal["written", "kept", "failed"]
     scripts: int = 0  # written by this run
@@ -36,6 +41,8 @@ class SolveResult(Message, kw_only=True):
 
 
 class SolveSummary(Message, kw_only=True):
+    """A whole run."""
+
     format_version: int = 1
     total: int
     written: int = 0
@@ -53,23 +60,21 @@ async def solve(
     settings: SolverSettings,
     on_done: Callable[[SolveResult], None],
 ) -> SolveSummary:
+    """Writes the solutions that are missing. A task's failure does not stop the others."""
     if job.out:
         files.check_apart(job.source, job.out)
     summary = SolveSummary(total=len(tasks))
 
-    async def work(solver: _Solver, queue: Iterator[folders.Folder]) -> None:
-        for folder in queue:
-            summary.tasks.append(report := await solver.solve(folder))
-            on_done(report)
+    async def work(folder: folders.Folder) -> None:
+        summary.tasks.append(report := await solver.solve(folder))
+        on_done(report)
 
     async with open_model(settings) as model:
-        solver, queue = _Solver(job, model, settings.name), iter(tasks)
+        solver = _Solver(job, model, settings.name)
         try:
-            async with asyncio.TaskGroup() as workers:
-                for _ in range(settings.concurrency):
-                    workers.create_task(work(solver, queue))
-        except* ServerUnusable as errors:
-            summary.stopped = str(_first(errors))
+            await for_each(work, tasks, settings.concurrency)
+        except ServerUnusable as error:
+            summary.stopped = str(error)
     summary.tasks.sort(key=lambda report: report.name)
     states: list[str] = [report.state for report in summary.tasks]
     summary.written, summary.kept, summary.failed = map(states.count, ("written", "kept", "failed"))
@@ -79,14 +84,10 @@ async def solve(
     return summary
 
 
-def _first(error: BaseException) -> BaseException:
-    return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
-
-
 class _Solver:
     def __init__(self, job: SolveOptions, model: SolverModel, model_name: str) -> None:
         self._job, self._model, self._bash = job, model, find_bash()
-        self.replaced = files.Replaced(job.out or job.source, model_name)
+        self.replaced = files.OverwriteLog(job.out or job.source, model_name)
 
     async def solve(self, folder: folders.Folder) -> SolveResult:
         report = SolveResult(name=printable(folder.name), state="failed")
@@ -123,9 +124,7 @@ class _Solver:
             except (NoScript, TaskError) as error:
                 report.errors.append(str(error))
 
-        async with asyncio.TaskGroup() as requests:
-            for place in places:
-                requests.create_task(fill(place))
+        await for_each(fill, places, job.candidates)
         fresh = report.scripts > 0 if replacing else not files.has_solution(task)
         if fresh and (found := candidates(task)):
             files.write_script(task / SOLUTION, found[0].read_bytes())

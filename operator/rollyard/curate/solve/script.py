@@ -2,10 +2,10 @@
 
 import re
 import shutil
-import subprocess
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from rollyard.util import process
 from rollyard.util.errors import RollyardError
 
 SYSTEM_PROMPT = """\
@@ -23,6 +23,7 @@ _SHELLS = ("", "bash", "sh", "shell", "shellscript")
 _THOUGHTS = re.compile(r"\A\s*<think>.*?(</think>|\Z)|\A.*?^</think>$", re.DOTALL | re.MULTILINE)
 _SENTENCE = re.compile(r"[A-Z][a-z'\u2019]*[\s,.:!]")  # bash would parse "I cannot do that" as a command
 _MAX_FENCES = 100
+_PARSE_TIMEOUT = 60
 
 
 class NoScript(RollyardError):
@@ -35,6 +36,7 @@ class _CodeBlock(NamedTuple):
 
 
 def find_bash() -> str:
+    """The path of bash."""
     bash = shutil.which("bash")
     if bash is None:
         raise RollyardError("bash is not on PATH, and it checks each script's syntax: install it")
@@ -95,7 +97,7 @@ def _parsed(text: str, bash: str) -> _CodeBlock:
         return _CodeBlock(script, "it holds a NUL character")
     # extglob, because -n does not run the `shopt` that would turn it on.
     command = [bash, "-n", "-O", "extglob"]
-    check = subprocess.run(command, input=script.encode(), capture_output=True, env={}, check=False)
+    check = process.run(command, seconds=_PARSE_TIMEOUT, stdin=script.encode(), env={})
     # An unclosed here-document is only a warning, so any complaint counts.
-    complaint = check.stderr.decode(errors="replace").partition("\n")[0].removeprefix(f"{bash}: ")
-    return _CodeBlock(script, complaint[:300] or ("bash cannot parse it" if check.returncode else None))
+    complaint = check.stderr.partition("\n")[0].removeprefix(f"{bash}: ")
+    return _CodeBlock(script, complaint[:300] or ("bash cannot parse it" if check.code != 0 else None))
