@@ -1,6 +1,9 @@
 import gzip
 import json
+import shutil
+import sys
 import tarfile
+from pathlib import Path
 
 import pytest
 from typer.testing import CliRunner
@@ -17,6 +20,10 @@ def patch(*arguments):
     arguments = ["tasks", "patch", *map(str, arguments), "-o", "json"]
     result = CliRunner().invoke(build(arguments), arguments)
     return result, json.loads(result.stdout or "null")
+
+
+def visible(folder):
+    return [name for name in names(folder) if name != ".rollyard-patched"]
 
 
 def task_members(name):
@@ -52,6 +59,71 @@ def test_a_changed_task_is_replaced_only_when_asked(tmp_path):
     assert "--overwrite" in patch(source, "--out", out)[1]["tasks"][0]["reason"]
     assert patch(source, "--out", out, "--overwrite")[1]["written"] == 1
     assert snapshot(out / "t") == snapshot(source / "t") == untouched
+
+
+BUILT = f"registry.example/envs:env-{'0' * 24}"
+
+
+@pytest.fixture
+def worked_on(tmp_path):
+    """A source, and its output after `solve`, `build` and a person have been there."""
+    source = write_task(tmp_path / "in/t", {"tests/old.py": "", "solution/solve.sh": "# placeholder"})
+    patch(source.parent, "--out", tmp_path / "out")
+    added = {
+        "solution/solve.sh": "mine",
+        "solution/candidates/1.sh": "one",
+        "notes": "n",
+        "tests/more.py": "m",
+    }
+    write_files(tmp_path / "out/t", added | {"task.toml": f'[environment]\ndocker_image = "{BUILT}"\n'})
+    return source, tmp_path / "out/t", added
+
+
+def test_overwrite_keeps_what_others_added(worked_on):
+    source, task, added = worked_on
+    assert patch(source.parent, "--out", task.parent)[0].exit_code == 0
+    (source / "tests/old.py").unlink()
+    write_files(source, {"instruction.md": "New.", "task.toml": "[agent]\ntimeout_sec = 5\n"})
+    refused = patch(source.parent, "--out", task.parent)[1]["tasks"][0]["reason"]
+    assert "differs in instruction.md, task.toml, tests/old.py" in refused
+    patch(source.parent, "--out", task.parent, "--overwrite")
+    assert {path: (task / path).read_text() for path in added} == added
+    assert ((task / "instruction.md").read_text(), (task / "tests/old.py").exists()) == ("New.", False)
+    settings = folders.read_settings(task)
+    assert (settings.agent.timeout_sec, settings.environment.docker_image) == (5, BUILT)
+    assert patch(source.parent, "--out", task.parent)[1]["written"] == 0
+
+
+@pytest.mark.parametrize("has_record", [True, False])
+def test_overwrite_saves_and_names_an_edit_that_it_undoes(worked_on, has_record):
+    source, task, _ = worked_on
+    if not has_record:
+        shutil.rmtree(task.parent / ".rollyard-patched")
+    write_files(task, {"tests/test.sh": "edited"})
+    warnings = patch(source.parent, "--out", task.parent, "--overwrite")[1]["tasks"][0]["warnings"]
+    assert ".rollyard-replaced/1/tests/test.sh" in warnings[1]
+    assert (task / ".rollyard-replaced/1/tests/test.sh").read_text() == "edited"
+    assert (task / "tests/test.sh").read_text() == MINIMAL["tests/test.sh"]
+    assert (task / "solution/solve.sh").read_text() == "mine"
+
+
+def test_a_solution_that_came_from_the_source_follows_it(tmp_path):
+    for script in ("first", "second"):
+        write_task(tmp_path / "in/t", {"solution/solve.sh": script})
+        patch(tmp_path / "in", "--out", tmp_path / "out", "--overwrite")
+    assert snapshot(tmp_path / "out/t") == snapshot(tmp_path / "in/t")
+
+
+def test_a_kill_in_the_middle_of_an_overwrite_loses_no_solution(worked_on, monkeypatch):
+    source, task, _ = worked_on
+    write_files(source, {"instruction.md": "New."})
+    rename = Path.rename
+    with monkeypatch.context() as killed:
+        killed.setattr(Path, "rename", lambda path, to: sys.exit(137) if to == task else rename(path, to))
+        patch(source.parent, "--out", task.parent, "--overwrite")
+    assert not task.exists()
+    patch(source.parent, "--out", task.parent, "--overwrite")
+    assert (task / "solution/solve.sh").read_text() == "mine"
 
 
 def test_an_interrupted_run_leaves_whole_tasks_and_is_resumed(shards, tmp_path, monkeypatch):
@@ -103,7 +175,7 @@ def test_an_unsafe_member_is_refused_and_the_other_tasks_go_on(tmp_path, case):
     result, summary = patch(tmp_path / "s.tgz", "--out", tmp_path / "out")
     assert (result.exit_code, summary["counts"]["Failed"]) == (1, 1)
     assert names(tmp_path / "out/s") == (["good", "t"] if case == "absolute path" else ["good"])
-    assert (names(tmp_path), names(tmp_path / "out")) == (
+    assert (names(tmp_path), visible(tmp_path / "out")) == (
         ["out", "outside", "s.tgz"],
         ["s"],
     )
@@ -130,5 +202,5 @@ def bomb():
 def test_a_bad_tarball_is_reported_and_the_next_is_patched(tmp_path, data, reason):
     write_files(tmp_path, {"bad.tgz": data, "good.tgz": tar(task_members("t"))})
     result, summary = patch(tmp_path / "bad.tgz", tmp_path / "good.tgz", "--out", tmp_path / "out")
-    assert (result.exit_code, names(tmp_path / "out")) == (1, ["good"])
+    assert (result.exit_code, visible(tmp_path / "out")) == (1, ["good"])
     assert reason in summary["tasks"][0]["reason"]

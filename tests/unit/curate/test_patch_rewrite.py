@@ -14,6 +14,7 @@ from rollyard.tasks.task import assemble
 from tests.support.task_folders import Link, Mode, snapshot, write_task
 
 DATA = {"environment/files/a": "a\n", "environment/one": "1\n"}
+PICKY = {"tests/test.sh": 'if [ "$PWD" = "/" ]; then\n  echo "set a WORKDIR"\n  exit 1\nfi\n'}
 
 
 @pytest.fixture
@@ -121,8 +122,46 @@ def test_what_cannot_move_safely_is_left_alone_with_the_reason(patch, lines, fil
         ("FROM ubuntu\n", '[environment]\ndocker_image = "a"\n', "task.toml", '"a"\nworkdir = "/app"\n'),
     ],
 )
-def test_a_task_in_the_root_folder_gets_a_working_directory(patch, head, toml, file, added):
-    assert text(patch("", {"task.toml": toml}, head=head), file).endswith(added)
+def test_a_task_whose_tests_refuse_the_root_folder_gets_a_working_directory(patch, head, toml, file, added):
+    assert text(patch("", PICKY | {"task.toml": toml}, head=head), file).endswith(added)
+
+
+@pytest.mark.parametrize(
+    ("test", "workdir"),
+    [
+        ("cat one", None),
+        ('[ "$PWD" = "/srv" ] && exit 1', None),
+        ('if [ "$PWD" = / ]; then cd /srv || exit 1; fi', None),
+        ('# if [ "$PWD" = "/" ]; then exit 1; fi', None),
+        ('[ "$PWD" = / ] || exit 1', None),
+        ('if [ "$PWD" != "/" ]; then exit 1; fi', None),
+        ('[[ $(pwd) == "/" ]] && exit 2', "/app"),
+        ('[ "${PWD}" != / ] || { echo no; exit 1; }', "/app"),
+        ("python3 -c \"import os; assert os.getcwd() != '/'\"", "/app"),
+    ],
+)
+def test_any_other_task_stays_in_the_root_folder(patch, test, workdir):
+    done = patch("COPY one .", {"tests/test.sh": test}, head="FROM ubuntu\n")
+    assert (done.workdir, len(placements(done))) == (workdir, 2 if workdir else 1)
+
+
+@pytest.mark.parametrize(
+    ("line", "destinations"),
+    [
+        ("COPY one .", ["/", "/app/"]),
+        ("COPY one /one", ["/one", "/app/one"]),
+        ("COPY files/ in/put", ["/in/put/", "/app/in/put/"]),
+        ("COPY files/ /app/", ["/app/"]),
+    ],
+)
+def test_data_in_the_old_working_directory_is_also_in_the_new(patch, line, destinations):
+    done = patch(line, PICKY, head="FROM base\nWORKDIR /\n")
+    assert ([place[1] for place in placements(done)], done.warning) == (destinations, None)
+
+
+@pytest.mark.parametrize("lines", ["COPY one .\nRUN true", "COPY one .\nENTRYPOINT rm one"])
+def test_data_that_cannot_follow_the_working_directory_is_warned_of(patch, lines):
+    assert "line 2 stay in /" in patch(lines, PICKY, head="FROM ubuntu\n").warning
 
 
 def test_a_git_lfs_pointer_is_not_moved_as_if_it_were_the_data(patch):
@@ -132,7 +171,7 @@ def test_a_git_lfs_pointer_is_not_moved_as_if_it_were_the_data(patch):
 
 
 def test_a_working_directory_that_only_the_base_knows_is_kept(patch):
-    assert patch("", head="FROM base\n").workdir is None
+    assert patch("", PICKY, head="FROM base\n").workdir is None
 
 
 def test_the_preamble_goes_below_the_canary_and_its_commands_work(patch, tmp_path):
@@ -205,7 +244,7 @@ LINES = st.tuples(st.sampled_from(KEYWORDS), st.lists(st.sampled_from(WORDS), ma
 
 @pytest.fixture(scope="module")
 def scanned(tmp_path_factory):
-    return trees.scan(write_task(tmp_path_factory.mktemp("any"), DATA))
+    return trees.scan(write_task(tmp_path_factory.mktemp("any"), DATA | PICKY))
 
 
 @settings(derandomize=True, deadline=None, max_examples=150, database=None)

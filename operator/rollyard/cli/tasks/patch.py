@@ -23,12 +23,14 @@ _LABELS = {
 
 
 class PatchSummary(Message, kw_only=True):
+    """What `-o json` prints."""
+
     counts: dict[str, int]
     written: int
     workdirs: int
     images_before: int
     images_after: int
-    tasks: list[PatchResult]  # only those with a reason, so that it stays small
+    tasks: list[PatchResult]  # only those with a reason or a warning, so that it stays small
     nearest: list[NearMatch]
 
 
@@ -43,7 +45,7 @@ def command(
     ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Report, and write nothing.")] = False,
     overwrite: Annotated[
-        bool, typer.Option("--overwrite", help="Replace a task in DIR that differs, its solution included.")
+        bool, typer.Option("--overwrite", help="Update a task in DIR that differs. Its solution is kept.")
     ] = False,
     max_unpacked_mb: Annotated[
         int | None, typer.Option(min=1, help="Per tarball. The default is 200 times its size, at least 256.")
@@ -57,10 +59,13 @@ def command(
         patch = Patcher(PatchOptions(out, preamble, dry_run, overwrite, limit), progress.show)
         for done, outcome in enumerate(patch.run(sources), 1):
             progress.show(f"{counted(done, 'task')} so far, {counted(len(patch.after), 'image')}")
-            if outcome.reason and output == Format.JSON:
-                noted.append(outcome)
-            elif outcome.reason:
+            if output == Format.JSON:
+                noted += [outcome] * bool(outcome.reason or outcome.warnings)
+                continue
+            if outcome.reason:
                 progress.say(f"{_LABELS[outcome.status]}: {outcome.name}: {outcome.reason}")
+            for warning in outcome.warnings:
+                progress.say(f"{outcome.name}: {warning}")
     too_many = max_images is not None and len(patch.after) > max_images
     summary = PatchSummary(
         counts={status.value: patch.counts[status] for status in PatchStatus},

@@ -1,28 +1,30 @@
-"""The output folder. A task appears in it whole or not at all, so what is there needs no ledger."""
+"""The output folder. A task appears in it whole or not at all."""
 
 import contextlib
 import fcntl
+import hashlib
+import json
 import os
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from rollyard.curate.files import remove
+import msgspec
+
+from rollyard.curate.files import remove, write_file
 from rollyard.tasks import tree as trees
 from rollyard.tasks.errors import TaskError
 from rollyard.tasks.harbor import config as configs
-from rollyard.tasks.images import IMAGES
-from rollyard.tasks.placements import PLACEMENTS, SETUP_FILES
 from rollyard.tasks.tree import Tree
 from rollyard.util.errors import RollyardError
 
 _SCRATCH = ".rollyard-patch"
-_OURS = ("environment", "tests", SETUP_FILES, PLACEMENTS)
+_RECORDS = ".rollyard-patched"
 
 
 @contextlib.contextmanager
 def scratch(out: Path, *, dry_run: bool) -> Iterator[Path]:
-    """Inside `out`, so that a rename can finish each task. A killed run's leftovers go first."""
+    """A work folder inside `out`, so that a rename can finish each task. It locks `out`."""
     with contextlib.ExitStack() as stack:
         if dry_run:
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="rollyard-"))) / _SCRATCH
@@ -51,41 +53,38 @@ def _lock(out: Path) -> int:
     return descriptor
 
 
-def holds(place: Path, files: Tree) -> bool:
-    """Whether `place` is this task, give or take the image and the solution that later steps add."""
-    found = trees.scan(place)
-    compared = {path for path in found if path.partition("/")[0] in _OURS} | files.keys()
-    compared = {path for path in compared if path.partition("/")[0] not in ("solution", configs.FILE, IMAGES)}
-    compared |= {path for path in files if path.startswith("solution/") and path not in found}
-    ours, theirs = ({path: tree[path] for path in compared if path in tree} for tree in (files, found))
-    return trees.digest(ours) == trees.digest(theirs) and _same_settings(files, found)
+class OutputTask:
+    """One task's folder in the output, and the record of what an earlier patch wrote there."""
 
+    def __init__(self, out: Path, name: str) -> None:
+        self.path = out / name
+        key = hashlib.sha256(name.encode()).hexdigest()[:32]
+        self._record, self._old = out / _RECORDS / f"{key}.json", out / _RECORDS / f"{key}.old"
 
-def _same_settings(files: Tree, found: Tree) -> bool:
-    ours, theirs = (trees.read(tree, configs.FILE, configs.MAX_BYTES) or b"" for tree in (files, found))
-    return ours == theirs or _without_images(ours) == _without_images(theirs)
+    def read(self) -> Tree | None:
+        """What is there now, or was there when a run was killed in the middle of replacing it."""
+        if self.path.is_symlink() or (self.path.exists() and not (self.path / configs.FILE).exists()):
+            raise TaskError(f"{self.path} exists and is not a task: move it away, or choose another --out")
+        return next((trees.scan(folder) for folder in (self.path, self._old) if folder.exists()), None)
 
+    def written(self) -> dict[str, str]:
+        """The fingerprint of each file as it was written. Without a record, no file counts as ours."""
+        try:
+            return msgspec.json.decode(self._record.read_bytes(), type=dict[str, str])
+        except (FileNotFoundError, ValueError):
+            return {}
 
-def _without_images(data: bytes) -> configs.TaskConfig:
-    config, _ = configs.parse(data)
-    config.verifier.environment = config.verifier.environment or config.environment
-    config.environment.docker_image = config.verifier.environment.docker_image = None
-    return config
-
-
-def write(files: Tree, place: Path, work: Path) -> None:
-    new, old = work / "new", work / "old"
-    try:
-        trees.write(files, new)
-        place.parent.mkdir(parents=True, exist_ok=True)
-        if place.exists():
-            place.rename(old)
-        new.rename(place)
-    finally:
-        remove(new)
-        remove(old)
-
-
-def check_free(place: Path) -> None:
-    if place.is_symlink() or (place.exists() and not (place / configs.FILE).exists()):
-        raise TaskError(f"{place} exists and is not a task: move it away, or choose another --out")
+    def write(self, files: Tree, written: dict[str, str], work: Path) -> None:
+        new = work / "new"
+        try:
+            trees.write(files, new)
+            for folder in (self.path.parent, self._old.parent):
+                folder.mkdir(parents=True, exist_ok=True)
+            if self.path.exists():
+                remove(self._old)
+                self.path.rename(self._old)
+            new.rename(self.path)
+        finally:
+            remove(new)
+        remove(self._old)
+        write_file(self._record, json.dumps(written).encode(), None)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from rollyard.curate.patch import copies, preamble
+from rollyard.curate.patch import copies, preamble, workdirs
 from rollyard.curate.patch.copies import Move
 from rollyard.formats import codec
 from rollyard.tasks import bundles, contents
@@ -17,22 +17,25 @@ from rollyard.tasks.placements import PLACEMENTS, SETUP_FILES, Place, Placements
 from rollyard.tasks.task import read_config
 from rollyard.tasks.tree import Tree
 
-WORKDIR = "/app"
 _DOCKERFILE = f"environment/{build_context.FILE}"
 _MAX_MOVES = 200
 
 
 @dataclass(frozen=True)
 class Rewritten:
+    """A patched task."""
+
     files: Tree
     moved: int  # COPY lines
     workdir: str | None  # the one that it was given
     reason: str | None  # why some or all of its data stays in the image
     before: list[Definition]
     after: list[Definition]
+    warning: str | None = None
 
 
 def rewrite(task: Tree, *, with_preamble: bool = False) -> Rewritten:
+    """Moves what data can move out of the image. Patching the result again changes nothing."""
     config, _ = read_config(task)
     before = environments.definitions(config, task)
     if needs := features.unsupported(config, task):
@@ -40,7 +43,8 @@ def rewrite(task: Tree, *, with_preamble: bool = False) -> Rewritten:
     contents.instruction(task)
     files, build = task, before[0].build
     moves: list[Move] = []
-    reason = None
+    reason = warning = None
+    workdir = workdirs.needed(task, config, build)
     if build:
         contents.refuse_pointers(build.used)  # in the copy, `git lfs pull` could no longer mend it
         user = build.dockerfile.final.user if config.agent.user is None else config.agent.user
@@ -48,16 +52,18 @@ def rewrite(task: Tree, *, with_preamble: bool = False) -> Rewritten:
         try:
             if moves and with_preamble:
                 _check_preamble(build, moves, user)
-            files = _moved(task, build, moves) if moves else task
+            files = _moved(task, build, moves, workdir) if moves else task
         except (copies.CannotMove, TaskError) as why:
             moves, reason = [], str(why)
     if moves and config.environment.docker_image:
         files = _with_key(files, "docker_image", None)
-    files, workdir = _with_workdir(files, config, build, rebuilt=bool(moves) or not before[0].named)
+    if workdir:
+        files = _with_workdir(files, config, build, workdir, rebuilt=bool(moves) or not before[0].named)
+        warning = workdirs.left_behind(build, moves, workdir) if build else None
     if with_preamble:
         files = preamble.prepend(files, read_placements(files))
     after = before if files is task else environments.definitions(read_config(files)[0], files)
-    return Rewritten(files, len(moves), workdir, reason, before, after)
+    return Rewritten(files, len(moves), workdir, reason, before, after, warning)
 
 
 def _check_preamble(build: BuildContext, moves: list[Move], user: str | int | None) -> None:
@@ -70,7 +76,7 @@ def _check_preamble(build: BuildContext, moves: list[Move], user: str | int | No
         raise copies.CannotMove("the set-up note would not apply --chmod")
 
 
-def _moved(task: Tree, build: BuildContext, moves: list[Move]) -> Tree:
+def _moved(task: Tree, build: BuildContext, moves: list[Move], workdir: str | None) -> Tree:
     earlier = read_placements(task)
     if any(task[path].kind == "link" for path in ("environment", _DOCKERFILE, SETUP_FILES) if path in task):
         raise copies.CannotMove("its environment/, Dockerfile or setup_files/ is a symbolic link")
@@ -104,6 +110,9 @@ def _moved(task: Tree, build: BuildContext, moves: list[Move]) -> Tree:
             places.append(
                 Place(source=source, destination=move.destination, chown=move.chown, chmod=move.chmod)
             )
+        if workdir and workdirs.follows(build, move.instruction):
+            destination = workdir + move.destination
+            places.append(Place(source=source, destination=destination, chown=move.chown, chmod=move.chmod))
     if places:
         listed = codec.encode(Placements(placements=places + earlier), pretty=True)
         files[PLACEMENTS] = trees.file(listed)
@@ -130,21 +139,16 @@ def _free_folder(files: Tree) -> str:
 
 
 def _with_workdir(
-    files: Tree, config: configs.TaskConfig, build: BuildContext | None, *, rebuilt: bool
-) -> tuple[Tree, str | None]:
-    """Many graders refuse to run in /."""
+    files: Tree, config: configs.TaskConfig, build: BuildContext | None, workdir: str, *, rebuilt: bool
+) -> Tree:
     final = build.dockerfile.final if build else None
-    if (config.environment.workdir or (final and final.workdir)) != "/":
-        return files, None
-    privileged = is_root(config.agent.user) and is_root(final.user if final else None)
-    workdir = WORKDIR if privileged else "/tmp"
     # In the Dockerfile every runner makes the folder, but it would also move a relative ENTRYPOINT.
     if final and rebuilt and not final.entrypoint and not config.environment.workdir:
         source = trees.read(files, _DOCKERFILE, parser.MAX_BYTES) or b""
         edited = edits.edit_lines(source, _DOCKERFILE, add=[f"WORKDIR {workdir}"])
         if parser.parse(edited, _DOCKERFILE).final.workdir == workdir:  # not after an open continuation
-            return trees.rewritten(files, _DOCKERFILE, edited), workdir
-    return _with_key(files, "workdir", workdir), workdir
+            return trees.rewritten(files, _DOCKERFILE, edited)
+    return _with_key(files, "workdir", workdir)
 
 
 def _with_key(files: Tree, key: str, value: str | None) -> Tree:

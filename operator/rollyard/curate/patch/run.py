@@ -11,18 +11,22 @@ from pathlib import Path
 from rollyard.curate.files import remove
 from rollyard.curate.patch import output, tarballs
 from rollyard.curate.patch.image_counts import ImageCounts
+from rollyard.curate.patch.merge import fingerprints, merge
 from rollyard.curate.patch.rewrite import rewrite
 from rollyard.formats.codec import Message
 from rollyard.tasks import folders
 from rollyard.tasks import tree as trees
 from rollyard.tasks.errors import TaskError
+from rollyard.tasks.tree import Tree
 from rollyard.util.errors import RollyardError
-from rollyard.util.text import printable
+from rollyard.util.text import listed, printable
 
 _SUFFIX = re.compile(r"\.(tar(\.(gz|bz2|xz))?|tgz|tbz2?|txz)$", re.IGNORECASE)
 
 
 class PatchStatus(StrEnum):
+    """What a patch made of a task."""
+
     PATCHED = "Patched"
     UNCHANGED = "Unchanged"  # it has no data in its image
     LEFT_ALONE = "LeftAlone"  # it has, and none can move safely
@@ -30,15 +34,20 @@ class PatchStatus(StrEnum):
 
 
 class PatchResult(Message, kw_only=True):
+    """What became of one task, or of a source that could not be read."""
+
     name: str
     status: PatchStatus
     reason: str | None = None
     workdir: str | None = None
     written: bool = False
+    warnings: list[str] = []
 
 
 @dataclass(frozen=True)
 class PatchOptions:
+    """The options of `tasks patch`."""
+
     out: Path
     preamble: bool = False
     dry_run: bool = False
@@ -48,6 +57,8 @@ class PatchOptions:
 
 @dataclass
 class Patcher:
+    """One run, with its counts so far."""
+
     options: PatchOptions
     tick: Callable[[str], None] = lambda _: None  # told what is going on while a tarball is unpacked
     counts: Counter[PatchStatus] = field(default_factory=Counter)
@@ -95,17 +106,11 @@ class Patcher:
             remove(work / "shard")
 
     def _task(self, name: str, path: Path, work: Path) -> PatchResult:
-        place = self.options.out / name
         try:
             folders.check_name(name)
             original = trees.scan(path)
             done = rewrite(original, with_preamble=self.options.preamble)
-            output.check_free(place)
-            is_there = place.exists() and output.holds(place, done.files)
-            if place.exists() and not is_there and not self.options.overwrite:
-                raise TaskError(f"{place} holds another version of it: pass --overwrite to replace that one")
-            if not is_there and not self.options.dry_run:
-                output.write(done.files, place, work)
+            written, warnings = self._write(output.OutputTask(self.options.out, name), done.files, work)
             self.before.add(name, done.before, describe=False)
             self.after.add(name, done.after, describe=True)
         except (TaskError, OSError) as error:
@@ -116,8 +121,30 @@ class Patcher:
             status=PatchStatus.LEFT_ALONE if done.reason and not done.moved else status,
             reason=done.reason and printable(done.reason),
             workdir=done.workdir,
-            written=not is_there and not self.options.dry_run,
+            written=written,
+            warnings=[printable(line) for line in (done.warning, *warnings) if line],
         )
+
+    def _write(self, task: output.OutputTask, patched: Tree, work: Path) -> tuple[bool, list[str]]:
+        """Whether it wrote the task, and what it did to an earlier version."""
+        files, notes = patched, []
+        if (found := task.read()) is not None:
+            merged = merge(patched, found, task.written())
+            if not merged.changed and task.path.exists():
+                return False, []
+            if merged.changed and not self.options.overwrite:
+                raise TaskError(
+                    f"{task.path} holds another version of it, which differs in {listed(merged.changed)}: "
+                    "pass --overwrite to update it. Solutions and added files are kept"
+                )
+            files, notes = merged.files, [f"updates {listed(merged.changed)}"] * bool(merged.changed)
+            if merged.saved:
+                notes.append(f"keeps what was not this command's own as {listed(merged.saved)}")
+            if merged.kept_solution:
+                notes.append("keeps its solution, and not the source's: to take that, delete solution/")
+        if not self.options.dry_run:
+            task.write(files, fingerprints(patched), work)
+        return not self.options.dry_run, notes
 
 
 def prefixes(sources: Sequence[Path]) -> list[str]:
