@@ -11,6 +11,7 @@ import pytest
 from aiohttp import web
 
 from rollyard.curate.candidates import candidates
+from rollyard.curate.files import REPLACED
 from rollyard.curate.solve.model import SolverSettings
 from rollyard.curate.solve.run import SolveOptions, solve
 from rollyard.curate.solve.script import SYSTEM_PROMPT
@@ -46,9 +47,9 @@ class Scripted:
         model = SolverSettings(**{"name": "m", "base_url": self.url, **settings})
         return await solve(job, list(folders.find(job.source)), model, lambda report: None)
 
-    async def command(self, *arguments):
+    async def command(self, *arguments, key="dummy-key\n"):
         words = ["-m", "rollyard", "tasks", "solve", *map(str, arguments), "--model", "m", "-o", "json"]
-        env = {**os.environ, "OPENAI_BASE_URL": self.url, "OPENAI_API_KEY": "dummy-key\n"}
+        env = {**os.environ, "OPENAI_BASE_URL": self.url, "OPENAI_API_KEY": key}
         return await asyncio.create_subprocess_exec(sys.executable, *words, env=env, stdout=-1, stderr=-1)
 
 
@@ -82,7 +83,11 @@ def source(tmp_path):
 
 
 def solutions(root):
-    return {path.parts[-3]: path.read_text().split()[-1] for path in root.glob("**/solution/solve.sh")}
+    return {
+        path.parts[-3]: path.read_text().split()[-1]
+        for path in root.glob("**/solution/solve.sh")
+        if REPLACED not in path.parts
+    }
 
 
 async def test_the_model_sees_the_instruction_and_nothing_else(model, source, tmp_path):
@@ -224,6 +229,9 @@ async def test_a_solution_is_replaced_only_when_asked_and_only_by_a_good_one(mod
     summary = await model.solve(SolveOptions(source, None, overwrite=True), concurrency=1)
     assert (summary.failed, solutions(source)) == (1, {"a": "3", "b": "mine", "c": "5"})
     assert candidates(source / "c") == []
+    assert (source / "a" / REPLACED / "1/solution/solve.sh").read_text() == "echo mine"
+    assert len(candidates(source / "c" / REPLACED / "1")) == 2
+    assert REPLACED in summary.tasks[0].warnings[0]
 
 
 async def test_an_overwrite_that_was_stopped_resumes(model, source):
@@ -239,10 +247,29 @@ async def test_an_overwrite_that_was_stopped_resumes(model, source):
 async def test_a_copy_made_from_another_instruction_is_not_taken_for_done(model, source, tmp_path):
     await model.solve(SolveOptions(source, tmp_path / "out"))
     (source / "a/instruction.md").write_text("do something else")
+    (source / "b/tests/test.sh").write_text("new tests")
     summary = await model.solve(SolveOptions(source, tmp_path / "out"))
     assert [task.state for task in summary.tasks] == ["failed", "kept", "kept"]
+    assert [len(task.warnings) for task in summary.tasks] == [0, 1, 0]
 
 
 async def test_an_output_inside_the_source_is_refused(model, source):
     with pytest.raises(RollyardError, match="overlaps"):
         await model.solve(SolveOptions(source, source / "out"))
+
+
+@pytest.mark.parametrize(("encoding", "in_file"), [("utf-8-sig", False), ("utf-16", False), ("utf-16", True)])
+async def test_a_key_that_was_saved_on_windows_works(model, source, tmp_path, encoding, in_file):
+    saved = "dummy-key\r\n".encode(encoding)
+    (tmp_path / "key").write_bytes(saved)
+    flags = ["--api-key-file", tmp_path / "key"] * in_file
+    key = "" if in_file else os.fsdecode(saved.replace(b"\0", b""))  # as a shell's $(cat key) gives it
+    await (await model.command(source / "a", "--in-place", *flags, key=key)).communicate()
+    assert "b'Bearer dummy-key'" in model.raw[0]
+
+
+async def test_no_script_is_written_through_a_link(model, source, tmp_path):
+    (source / "a/solution").mkdir()
+    (source / "a/solution/solve.sh").symlink_to(tmp_path / "elsewhere")
+    assert (await model.solve(SolveOptions(source / "a", None))).failed == 1
+    assert not (tmp_path / "elsewhere").exists()

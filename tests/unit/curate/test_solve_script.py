@@ -14,7 +14,14 @@ MARKDOWN = "#!/bin/bash\ncat > README.md <<'END'\n```bash\nmake\n```\nEND\n"
             f"Here it is:\n```bash\n{SCRIPT}```\nRun it with\n```bash\nbash /solution/solve.sh --now\n```",
             SCRIPT,
         ),
-        (f"```python\nprint(\n```\n~~~sh\n{SCRIPT}~~~", SCRIPT),
+        (f"```text\nprint(\n```\n~~~sh\n{SCRIPT}~~~", SCRIPT),
+        (f"```bash\n{SCRIPT}```\nIt prints:\n\n```\nok\n```", SCRIPT),
+        (f"```bash\n{SCRIPT}```\nThen\n```\nchmod +x solve.sh && ./solve.sh\n```", SCRIPT),
+        (f"First:\n```bash\n{SCRIPT}```\nThen:\n```sh\ntrue\n```", f"{SCRIPT}\ntrue\n"),
+        (
+            "```bash\necho true > script.sh\n```\n```bash\nsh script.sh\n```",
+            "#!/bin/bash\necho true > script.sh\n\nsh script.sh\n",
+        ),
         (f"```\r\n{SCRIPT}```".replace("ok\n", "ok\r\n"), SCRIPT),
         ("1. Do this:\n   ```bash\n   echo ok\n   ```", SCRIPT),
         (f"<think>\n```bash\n#!/bin/bash\nfalse\n```\n</think>\n{SCRIPT}", SCRIPT),
@@ -27,7 +34,7 @@ MARKDOWN = "#!/bin/bash\ncat > README.md <<'END'\n```bash\nmake\n```\nEND\n"
     ],
 )
 def test_the_script_is_found_however_the_reply_wraps_it(reply, script):
-    assert extract(reply, find_bash()) == script
+    assert extract(reply, find_bash(), []) == script
 
 
 @pytest.mark.parametrize(
@@ -41,15 +48,19 @@ def test_the_script_is_found_however_the_reply_wraps_it(reply, script):
         ("```bash\n#!/bin/bash\nif true; then\n```\n```bash\nbash solve.sh\n```", "not valid bash: line"),
         ("#!/bin/bash\ncat <<END\nnever closed", "not valid bash: .*here-document"),
         ("#!/bin/bash\necho \0", "NUL"),
+        (f"```bash\n{SCRIPT}```\n```bash\n#!/bin/sh\ntrue\n```", "2 code blocks"),
+        (f"```bash\n{SCRIPT}exit 0\n```\n```bash\ntrue\n```", "2 code blocks"),
+        (f"```bash\n{SCRIPT}```\nAlternatively:\n```bash\ntrue\n```", "2 code blocks"),
+        ("Save as a.py:\n```python\nprint(1)\n```\n```bash\npython3 a.py\n```", "a python block beside"),
     ],
 )
 def test_a_reply_without_a_valid_script_is_a_failure(reply, reason):
     with pytest.raises(NoScript, match=reason):
-        extract(reply, find_bash())
+        extract(reply, find_bash(), [])
 
 
 def test_checking_a_script_does_not_run_it(tmp_path):
-    extract(f"#!/bin/bash\nset +n\ntouch {tmp_path}/a $(touch {tmp_path}/b)", find_bash())
+    extract(f"#!/bin/bash\nset +n\ntouch {tmp_path}/a $(touch {tmp_path}/b)", find_bash(), [])
     assert list(tmp_path.iterdir()) == []
 
 

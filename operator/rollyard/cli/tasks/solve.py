@@ -1,6 +1,7 @@
 """rollyard tasks solve: reference solutions, written by a model that sees only the instruction."""
 
 import os
+import re
 from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any
@@ -17,7 +18,9 @@ from rollyard.tasks import folders
 from rollyard.util.documents import DocumentError, parse_json
 from rollyard.util.durations import parse_duration
 from rollyard.util.errors import RollyardError
-from rollyard.util.text import counted
+from rollyard.util.text import counted, decode_text
+
+_MAX_KEY_BYTES = 64 << 10
 
 
 def command(
@@ -32,9 +35,14 @@ def command(
     candidates: Annotated[
         int, typer.Option(min=1, max=100, help="Scripts for each task, for `tasks check` to choose among.")
     ] = 1,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace existing solutions.")] = False,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace solutions, and keep the old ones aside.")
+    ] = False,
     api_key_env: Annotated[
         str | None, typer.Option(help="The variable that holds the key.", show_default="OPENAI_API_KEY")
+    ] = None,
+    api_key_file: Annotated[
+        Path | None, typer.Option(exists=True, dir_okay=False, help="A file that holds the key.")
     ] = None,
     max_completion_tokens: Annotated[
         int, typer.Option(min=1, help="Reasoning counts against it.")
@@ -53,12 +61,10 @@ def command(
     """Have a model write solution/solve.sh from instruction.md alone. Run it again to resume."""
     if in_place == (out is not None):
         raise typer.BadParameter("give either --out DIR, to leave the source untouched, or --in-place")
-    if api_key_env and api_key_env not in os.environ:
-        raise RollyardError("the variable that --api-key-env names is not set: give its name, not the key")
     settings = SolverSettings(
         name=model,
         base_url=base_url,
-        api_key=os.environ.get(api_key_env or "OPENAI_API_KEY", "").strip(),
+        api_key=_api_key(api_key_env, api_key_file),
         max_completion_tokens=max_completion_tokens,
         temperature=temperature,
         extra_body=_extra_body(extra_body),
@@ -75,6 +81,8 @@ def command(
             progress.say(
                 f"{'failed' if report.state == 'failed' else 'a candidate failed'}: {report.name}: {error}"
             )
+        for warning in dict.fromkeys(report.warnings):
+            progress.say(f"{report.name}: {warning}")
         progress.show(f"{states.total():,}/{len(tasks):,} tasks, {states['failed']:,} failed")
 
     printing.note(f"asking {model} to solve {counted(len(tasks), 'task')}")
@@ -90,6 +98,18 @@ def command(
         raise RollyardError(printing.plain(summary.stopped))
     if summary.failed:
         raise typer.Exit(Exit.ERROR)
+
+
+def _api_key(variable: str | None, file: Path | None) -> str:
+    if variable and file:
+        raise typer.BadParameter("give --api-key-env or --api-key-file, and not both")
+    if variable and variable not in os.environ:
+        raise RollyardError("the variable that --api-key-env names is not set: give its name, not the key")
+    if file:
+        with file.open("rb") as source:
+            return decode_text(source.read(_MAX_KEY_BYTES), "replace").strip()
+    # $(cat FILE) drops the NULs of UTF-16 and keeps the byte order mark.
+    return re.sub("^[\ufeff\udcff\udcfe]+", "", os.environ.get(variable or "OPENAI_API_KEY", "")).strip()
 
 
 def _seconds(text: str) -> float:

@@ -38,6 +38,7 @@ class SolveResult(Message, kw_only=True):
     state: Literal["written", "kept", "failed"]
     scripts: int = 0  # written by this run
     errors: list[str] = []
+    warnings: list[str] = []
 
 
 class SolveSummary(Message, kw_only=True):
@@ -102,7 +103,7 @@ class _Solver:
         job, task = self._job, folder.path
         if job.out:
             task = job.out / folder.name
-            await asyncio.to_thread(files.copy_task, folder.path, task)
+            await asyncio.to_thread(files.copy_task, folder.path, task, report.warnings)
         replacing = job.overwrite and folder.name not in self.replaced
         places = self._places(task, replacing)
         if not places and files.has_solution(task):
@@ -113,10 +114,13 @@ class _Solver:
 
         async def fill(place: Path) -> None:
             try:
-                script = await asyncio.to_thread(extract, await self._model.ask(instruction), self._bash)
+                script = await asyncio.to_thread(
+                    extract, await self._model.ask(instruction), self._bash, report.warnings
+                )
                 with folders.file_errors():
                     if replacing and not report.scripts:  # only now: a failure must not cost the old one
-                        files.drop_candidates(task)
+                        if backup := files.set_aside(task):
+                            report.warnings.append(f"its earlier solution is now in {backup}/")
                         files.write_script(task / SOLUTION, script.encode())
                         self.replaced.add(folder.name)
                     files.write_script(place, script.encode())

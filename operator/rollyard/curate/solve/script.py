@@ -1,5 +1,6 @@
 """What a model is asked, and how a script is taken from its reply. Scripts are parsed here, never run."""
 
+import itertools
 import re
 import shutil
 from collections.abc import Iterator
@@ -20,6 +21,13 @@ Reply with exactly one ```bash code block that holds the whole script and starts
 
 _FENCE = re.compile(r"( {0,3})(`{3,}|~{3,})[ \t]*([^\s`]*)[^`]*")
 _SHELLS = ("", "bash", "sh", "shell", "shellscript")
+_OUTPUT = ("text", "txt", "plaintext", "console", "output", "log")
+_DATA = ("", "json", "csv", "yaml")
+_SHOWS = re.compile(r"output|print|result|example|looks? like|will (contain|hold)", re.IGNORECASE)
+_ALTERNATIVE = re.compile(r"alternativ|instead|^\W*or\b|option \w\b|corrected", re.IGNORECASE)
+_STARTS_SCRIPT = re.compile(
+    r"(?:chmod \+x \S+ && )?(?:chmod \+x |(?:ba)?sh |\./)(?:\S*/)?((?:solve|solution|script)\.sh).*"
+)
 _THOUGHTS = re.compile(r"\A\s*<think>.*?(</think>|\Z)|\A.*?^</think>$", re.DOTALL | re.MULTILINE)
 _SENTENCE = re.compile(r"[A-Z][a-z'\u2019]*[\s,.:!]")  # bash would parse "I cannot do that" as a command
 _MAX_FENCES = 100
@@ -32,7 +40,9 @@ class NoScript(RollyardError):
 
 class _CodeBlock(NamedTuple):
     text: str
-    error: str | None
+    error: str | None = None  # what bash says of it
+    language: str = "bash"
+    lead: str = ""  # the line of prose before it
 
 
 def find_bash() -> str:
@@ -43,8 +53,8 @@ def find_bash() -> str:
     return bash
 
 
-def extract(reply: str, bash: str) -> str:
-    """Of several blocks, the answer is the last with a shebang, or else the longest."""
+def extract(reply: str, bash: str, warnings: list[str]) -> str:
+    """The reply's script. A block that may be a part of the solution is joined or refused, never left out."""
     text = _THOUGHTS.sub("", reply.replace("\r\n", "\n"), count=1).strip()
     if not text:
         raise NoScript("the reply is empty")
@@ -53,19 +63,48 @@ def extract(reply: str, bash: str) -> str:
         blocks = [_parsed(text, bash)]
     else:
         blocks = list(_blocks(lines, bash))
-    if not blocks:
+    if not any(block.language in _SHELLS for block in blocks):
         raise NoScript(f"the reply holds no bash code block: {text[:200]}")
-    whole = [block for block in blocks if block.text.startswith("#!")]
-    script, error = whole[-1] if whole else max(blocks, key=lambda block: len(block.text))
-    if error:
-        raise NoScript(f"the script is not valid bash: {error}")
-    if all(line.strip()[:1] in ("", "#") for line in script.split("\n")):
+    script = _joined(
+        [block for block in blocks if len(blocks) == 1 or not _is_aside(block, blocks)], warnings
+    )
+    if not _commands(script):
         raise NoScript("the script is empty")
-    return script if whole else f"#!/bin/bash\n{script}"
+    return script if script.startswith("#!") else f"#!/bin/bash\n{script}"
+
+
+def _is_aside(block: _CodeBlock, blocks: list[_CodeBlock]) -> bool:
+    """Whether it only shows output, how to start the script, or an excerpt of it."""
+    others = [each.text for each in blocks if each is not block]
+    if block.language in _OUTPUT or (block.language in _DATA and _SHOWS.search(block.lead)):
+        return True
+    if any(other.startswith("#!") and f"\n{block.text}" in other for other in others):
+        return True
+    started = [_STARTS_SCRIPT.fullmatch(line) for line in _commands(block.text)]
+    return all(match and not any(match[1] in other for other in others) for match in started)
+
+
+def _joined(parts: list[_CodeBlock], warnings: list[str]) -> str:
+    for part in parts:
+        if part.language not in _SHELLS:
+            raise NoScript(f"the reply has a {part.language[:20]} block beside its script, which may need it")
+        if part.error:
+            raise NoScript(f"the script is not valid bash: {part.error}")
+    for before, after in itertools.pairwise(parts):
+        ends = re.search(r"^exit\b", before.text, re.MULTILINE)
+        if ends or after.text.startswith("#!") or _ALTERNATIVE.search(after.lead):
+            raise NoScript(f"the reply has {len(parts)} code blocks, which are not steps of one script")
+    if len(parts) > 1:
+        warnings.append(f"the reply's {len(parts)} code blocks were joined into one script")
+    return "\n".join(part.text for part in parts)
+
+
+def _commands(script: str) -> list[str]:
+    return [line.strip() for line in script.split("\n") if line.strip()[:1] not in ("", "#")]
 
 
 def _blocks(lines: list[str], bash: str) -> Iterator[_CodeBlock]:
-    """A script may write Markdown, so its block ends at the first fence before which it parses."""
+    """The fenced blocks. A script may write Markdown, so it ends at the first fence where it parses."""
     fences = [(number, match) for number, line in enumerate(lines) if (match := _FENCE.fullmatch(line))]
     if len(fences) > _MAX_FENCES:
         raise NoScript(f"the reply has more than {_MAX_FENCES} code fences")
@@ -76,19 +115,16 @@ def _blocks(lines: list[str], bash: str) -> Iterator[_CodeBlock]:
         indent, marks, language = opening.groups()
         ends = [end for end, fence in fences if end > start and fence[2].startswith(marks) and not fence[3]]
         ends = ends or [len(lines)]
-        done = ends[0]
-        if language.lower() not in _SHELLS:
-            continue
-        failures = []
-        for end in ends:
-            block = _parsed("\n".join(line.removeprefix(indent) for line in lines[start + 1 : end]), bash)
-            if block.error is None:
-                done = end
-                yield block
+        lead = next((line for line in reversed(lines[done + 1 : start]) if line.strip()), "")[-500:]
+        texts = ("\n".join(line.removeprefix(indent) for line in lines[start + 1 : end]) for end in ends)
+        tried = []
+        for text in texts:
+            tried.append(_parsed(text, bash) if language.lower() in _SHELLS else _CodeBlock(f"{text}\n"))
+            if tried[-1].error is None:
                 break
-            failures.append(block)
-        else:
-            yield failures[0]
+        chosen = 0 if tried[-1].error else len(tried) - 1
+        done = ends[chosen]
+        yield tried[chosen]._replace(language=language.lower(), lead=lead)
 
 
 def _parsed(text: str, bash: str) -> _CodeBlock:
