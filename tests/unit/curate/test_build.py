@@ -71,6 +71,21 @@ def test_loading_uses_one_archive_and_follows_a_build_that_went_nowhere(root):
     assert run(root, "--load", f"{root.parent}/docker loader")[2][-2:] == ["save", "loader"]
 
 
+def test_a_build_that_goes_nowhere_does_not_replace_a_delivered_image(root):
+    run(root, "--push", "registry.example/envs")
+    before = snapshot(root)
+    assert (run(root)[2], snapshot(root)) == ([], before)
+
+
+def test_a_build_gets_only_the_variables_that_are_named(root, monkeypatch):
+    monkeypatch.setenv("MIRROR", "near")
+    (root.parent / "docker").rename(root.parent / "podman")
+    run(root, "--engine", str(root.parent / "podman"), "--build-arg", "MIRROR", "--build-arg", "A=b")
+    assert (
+        "--http-proxy=false --build-arg=MIRROR=near --build-arg=A=b " in (root.parent / "calls").read_text()
+    )
+
+
 def test_an_image_that_was_not_delivered_is_not_recorded(root):
     write_files(root.parent, {"registry-down": ""})
     assert run(root, "--push", "registry.example/envs")[0] == run(root, "--load", "false")[0] == 1
@@ -101,7 +116,8 @@ def test_somebody_elses_image_is_replaced_only_with_all(root):
     write_files(root / "c", {"task.toml": '[environment]\r\ndocker_image = "theirs"  # why\r\n'})
     run(root)
     assert images(root)["c"] == "theirs"
-    run(root, "--all")
+    for flags in (["--dry-run"], []):
+        assert run(root, "--all", *flags)[1]["environments"][1]["replaced"] == {"c": "theirs"}
     assert (
         root / "c/task.toml"
     ).read_bytes().decode() == f'[environment]\r\ndocker_image = "{images(root)["c"]}"  # why\r\n'

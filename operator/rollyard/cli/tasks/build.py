@@ -1,5 +1,6 @@
 """rollyard tasks build"""
 
+import os
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -17,11 +18,13 @@ from rollyard.curate.build.plan import TaskProblem
 from rollyard.curate.build.run import Builder, BuildResult, BuildStatus, build_result
 from rollyard.formats.codec import Message
 from rollyard.tasks import folders
-from rollyard.util.errors import RollyardError
+from rollyard.tasks.harbor import templates
 from rollyard.util.text import counted
 
 
 class BuildSummary(Message, kw_only=True):
+    """What `-o json` prints."""
+
     images: dict[str, str]  # as a Benchmark's `images` takes them
     environments: list[BuildResult]
     prebuilt: int
@@ -48,7 +51,8 @@ def command(
         ),
     ] = None,
     build_arg: Annotated[
-        list[str] | None, typer.Option(metavar="NAME=VALUE", help="For every build.")
+        list[str] | None,
+        typer.Option(metavar="NAME[=VALUE]", help="For every build: this value, or the shell's."),
     ] = None,
     platform: Annotated[str | None, typer.Option(help="The cluster's, such as linux/amd64.")] = None,
     everything: Annotated[
@@ -64,9 +68,10 @@ def command(
     output: options.Output = Format.TEXT,
 ) -> None:
     """Build each distinct environment once, push or load it, and record the image in task.toml."""
-    if not all("=" in each for each in build_arg or []):
-        raise RollyardError("--build-arg takes NAME=VALUE")
-    flags = [f"--build-arg={each}" for each in build_arg or []] + [f"--platform={platform}"] * bool(platform)
+    arguments = templates.named_variables(build_arg or [], os.environ, "--build-arg")
+    flags = [f"--build-arg={name}={value}" for name, value in arguments.items()] + [
+        f"--platform={platform}"
+    ] * bool(platform)
     naming = plan.ImageNaming(push or (plan.LOADED if load else plan.UNDELIVERED), tuple(flags))
     loader = engines.split(load, "--load") if load else []
     with ProgressDisplay() as progress:
@@ -112,6 +117,9 @@ def _report(summary: BuildSummary, output: Format) -> None:
     for label, problems in (("skipped", summary.refused), ("failed", summary.failed)):
         for line in shared.grouped(label, ((each.name, each.reason) for each in problems)):
             printing.note(line)
+    replaced = [pair for each in summary.environments for pair in each.replaced.items()]
+    for line in shared.grouped("docker_image changes", ((name, f"it was {old}") for name, old in replaced)):
+        printing.note(line)
     if summary.prebuilt:
         printing.note(
             f"{summary.prebuilt:,} name an image already; --all builds those that have a Dockerfile"

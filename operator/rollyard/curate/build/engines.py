@@ -31,11 +31,12 @@ class BuildEngine:
     def build(
         self, dockerfile: Path, context: Path, image: str, flags: Sequence[str], seconds: float
     ) -> None:
-        # The OCI format has no SHELL, and podman and buildah would ignore the line.
+        # The OCI format has no SHELL, and podman and buildah would ignore the line. They would also hand
+        # this shell's proxy variables, passwords and all, to every RUN.
         own = {
             "docker": ["build"],
-            "podman": ["build", "--format", "docker"],
-            "buildah": ["bud", "--format", "docker"],
+            "podman": ["build", "--format", "docker", "--http-proxy=false"],
+            "buildah": ["bud", "--format", "docker", "--http-proxy=false"],
         }[self.kind]
         command = [*self.command, *own, *flags, "--file", str(dockerfile), "--tag", image, str(context)]
         run(command, seconds, ": raise build_timeout_sec, or pass --timeout")

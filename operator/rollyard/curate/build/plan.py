@@ -25,6 +25,8 @@ _REPOSITORY = re.compile(r"([A-Za-z0-9.-]+(:\d+)?/)?[a-z0-9][a-z0-9._-]*(/[a-z0-
 
 
 class TaskProblem(Message, kw_only=True):
+    """Why a task gets no image."""
+
     name: str
     reason: str
 
@@ -47,15 +49,21 @@ class ImageNaming:
 
 @dataclass(frozen=True, slots=True)
 class ImageUse:
+    """One environment of one task."""
+
     task: Folder
     table: str
     folder: str
+    named: str | None  # the image that it has now
 
 
 @dataclass
 class ImageGroup:
+    """One image, and the tasks that need it."""
+
     digest: str
     image: str
+    declared: Inherited  # by the Dockerfile
     seconds: float = 0
     tasks: int = 0
     waiting: list[ImageUse] = field(default_factory=list)
@@ -64,13 +72,16 @@ class ImageGroup:
 
 @dataclass
 class BuildPlan:
+    """The images of a folder of tasks, by their environments' digests."""
+
     groups: dict[str, ImageGroup] = field(default_factory=dict)
-    prebuilt: int = 0  # environments whose image somebody else made
+    prebuilt: int = 0  # environments that keep the image which they name
     refused: list[TaskProblem] = field(default_factory=list)
     failed: list[TaskProblem] = field(default_factory=list)
 
 
 def make(tasks: Iterable[Folder], naming: ImageNaming, *, everything: bool) -> BuildPlan:
+    """Reads the tasks. With `everything`, an image that a task names already does not count."""
     plan = BuildPlan()
     for task in tasks:
         try:
@@ -92,19 +103,25 @@ def _add(plan: BuildPlan, task: Folder, naming: ImageNaming, everything: bool) -
         if not definition.build and not definition.named:
             with configs.with_hints(ignored):
                 raise TaskError("has neither environment/Dockerfile nor a docker_image")
-        if not definition.build or (_is_foreign(definition) and not everything):
+        if not definition.build or (_is_settled(definition, naming) and not everything):
             plan.prebuilt += 1
             continue
         digest = definition.build.digest
-        group = plan.groups.setdefault(digest, ImageGroup(digest, naming.image(definition.build)))
+        group = plan.groups.setdefault(
+            digest, ImageGroup(digest, naming.image(definition.build), definition.build.declared)
+        )
         settings = (definition.folder == "tests" and config.verifier.environment) or config.environment
         group.seconds = max(group.seconds, settings.build_timeout_sec)
         group.tasks += 1
         if definition.named == group.image and not everything:
             group.inherited = read_images(files).get(group.image) or definition.build.declared
         else:
-            group.waiting.append(ImageUse(task, definition.table, definition.folder))
+            group.waiting.append(ImageUse(task, definition.table, definition.folder, definition.named))
 
 
-def _is_foreign(definition: Definition) -> bool:
-    return definition.named is not None and not build_context.is_built(definition.named)
+def _is_settled(definition: Definition, naming: ImageNaming) -> bool:
+    """Whether its image is somebody else's, or was delivered and would give way to one that is not."""
+    if definition.named and not build_context.is_built(definition.named):
+        return True
+    delivered = definition.image is not None and not definition.image.startswith(f"{UNDELIVERED}:")
+    return delivered and naming.repository == UNDELIVERED

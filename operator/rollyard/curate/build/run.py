@@ -21,6 +21,8 @@ _LOAD_BATCH = 16  # bounds the archive on disk, and the work that a kill loses
 
 
 class BuildStatus(StrEnum):
+    """How far an image got."""
+
     BUILT = "Built"
     REUSED = "Reused"
     PLANNED = "Planned"
@@ -28,16 +30,21 @@ class BuildStatus(StrEnum):
 
 
 class BuildResult(Message, kw_only=True):
+    """What became of one image."""
+
     digest: str
     image: str
     status: BuildStatus
     tasks: int
     reason: str | None = None
     unrecorded: list[TaskProblem] = []
+    replaced: dict[str, str] = {}  # the image that each task named before; on a dry run, names now
 
 
 @dataclass(frozen=True)
 class Builder:
+    """Builds images a few at a time, and yields each result once its tasks have it."""
+
     engine: BuildEngine
     flags: Sequence[str] = ()
     push: bool = False
@@ -105,16 +112,28 @@ class Builder:
 
     def _finish(self, group: ImageGroup, status: BuildStatus) -> BuildResult:
         done = build_result(group, status)
+        if not self.record:
+            done.replaced = {}
+            if group.inherited and group.inherited != group.declared:
+                done.reason = "its USER or ENTRYPOINT is the base's, which its tasks learn only if recorded"
         for use in group.waiting if self.record else []:
             try:
                 with folders.file_errors():
                     record.image(use, group)
             except TaskError as error:
+                done.replaced.pop(use.task.name, None)
                 done.unrecorded.append(TaskProblem(name=use.task.name, reason=printable(str(error))))
         return done
 
 
 def build_result(group: ImageGroup, status: BuildStatus, reason: str | None = None) -> BuildResult:
+    """A group's result, before anything is recorded."""
+    uses = [] if status == BuildStatus.FAILED else group.waiting
     return BuildResult(
-        digest=group.digest, image=group.image, status=status, tasks=group.tasks, reason=reason
+        digest=group.digest,
+        image=group.image,
+        status=status,
+        tasks=group.tasks,
+        reason=reason,
+        replaced={use.task.name: use.named for use in uses if use.named and use.named != group.image},
     )

@@ -13,15 +13,15 @@ from rollyard.util.errors import RollyardError
 _TEMPLATE = re.compile(r"\$\{([^}:]+)(?::-(.*))?\}")
 
 
-def named_variables(named: Iterable[str], environ: Mapping[str, str]) -> dict[str, str]:
+def named_variables(named: Iterable[str], environ: Mapping[str, str], flag: str = "--env") -> dict[str, str]:
     """The values of `--env NAME=VALUE`, and of `--env NAME`, which takes NAME's from `environ`."""
     variables = {}
     for each in named:
         name, has_value, value = each.partition("=")
         if not name:
-            raise RollyardError("--env takes NAME or NAME=VALUE")
+            raise RollyardError(f"{flag} takes NAME or NAME=VALUE")
         if not has_value and name not in environ:
-            raise RollyardError(f"--env {name}: it is not set here; export it, or write --env {name}=VALUE")
+            raise RollyardError(f"{flag} {name}: it is not set here; export it, or write {name}=VALUE")
         variables[name] = value if has_value else environ[name]
     return variables
 
