@@ -44,9 +44,16 @@ class Ending:
     cached_tokens: int
 
     @classmethod
-    def of(cls, stop_reason: str, sent: int, written: int, cached: int) -> "Ending":
-        """From counts that are 0 where absent. No prompt is empty, so zeros mean that nobody counted."""
-        return cls(stop_reason or None, sent or None, written if sent or written else None, cached)
+    def of(cls, stop_reason: str, usage: Any, sent: int, cached: int, written: str) -> "Ending":
+        """`written` is the key in `usage` for the output. No prompt is empty, so 0 means nobody counted.
+
+        Some providers count reasoning apart from the output, which then shows in the total.
+        """
+        output, reasoning = count(usage, written), count(usage, f"{written}_details", "reasoning_tokens")
+        output += reasoning if reasoning > output else 0
+        output = max(output, count(usage, "total_tokens") - sent) if sent else output
+        counted = output or (sent and as_dict(usage).get(written) == 0)
+        return cls(stop_reason or None, sent or None, output if counted else None, cached)
 
 
 class Assembly(abc.ABC):
@@ -223,13 +230,6 @@ class Dialect(abc.ABC):
     @abc.abstractmethod
     def error_event(self, status: int, message: str, *, overflow: bool = False) -> bytes:
         """For a stream whose status line has already been sent."""
-
-
-def output_tokens(usage: Any, sent: int, written: int, reasoning: int) -> int:
-    """All that the model wrote. Some providers count reasoning apart, which their total then shows."""
-    return max(
-        written + reasoning * (reasoning > written), count(usage, "total_tokens") - sent if sent else 0
-    )
 
 
 def event(data: Json, *, named: bool = True) -> bytes:

@@ -5,7 +5,7 @@ import re
 import time
 from typing import Any
 
-from rollyard.dialects.base import Assembly, Dialect, Ending, event, output_tokens
+from rollyard.dialects.base import Assembly, Dialect, Ending, event
 from rollyard.dialects.conversation import (
     Conversation,
     Grammar,
@@ -26,7 +26,7 @@ from rollyard.dialects.values import Json, as_dict, as_text, count, objects, par
 _DONE = b"data: [DONE]\n\n"
 _USAGE_CHUNK = re.compile(rb'^data:(?=.*"usage": ?\{).*"choices": ?\[\].*\n\r?\n', re.MULTILINE)
 _LENGTH = ("max_tokens", "model_length", "model_context_window_exceeded")
-_SENT_WHOLE = ("role", "id", "type", "finish_reason", "stop_reason", "format")
+_SENT_WHOLE = ("role", "id", "type", "finish_reason", "native_finish_reason", "stop_reason", "format")
 _CALL = spell(
     ToolCall,
     {"type": "function|(?s:.*)"},
@@ -125,15 +125,12 @@ class Chat(Dialect):
         if reason == "stop" and as_dict(choices[0].get("message")).get("tool_calls"):
             reason = "tool_calls"
         reason = "length" if reason in _LENGTH else reason
-        sent, written = count(usage, "prompt_tokens"), count(usage, "completion_tokens")
-        reasoning = count(usage, "completion_tokens_details", "reasoning_tokens")
-        written = output_tokens(usage, sent, written, reasoning)
-        return Ending.of(reason, sent, written, count(usage, "prompt_tokens_details", "cached_tokens"))
+        cached = count(usage, "prompt_tokens_details", "cached_tokens")
+        return Ending.of(reason, usage, count(usage, "prompt_tokens"), cached, "completion_tokens")
 
     def stream(self, reply: Json, request: Request) -> bytes:
-        head = {name: reply.get(name) for name in ("id", "created", "model")} | {
-            "object": "chat.completion.chunk"
-        }
+        head = {name: value for name, value in reply.items() if name != "usage"}
+        head["object"] = "chat.completion.chunk"
         chunks: list[Json] = []
         for index, choice in enumerate(objects(reply.get("choices"))):
             delta = {name: v for name, v in as_dict(choice.get("message")).items() if v not in (None, [])}
@@ -206,12 +203,18 @@ def _add_call(calls: dict[Any, Json], delta: Json) -> None:
     call = calls.setdefault(key, {})
     function, so_far = as_dict(delta.get("function")), as_dict(call.get("function"))
     renamed = function.get("name") and delta.get("id") and delta["id"] != call.get("id")
-    if renamed and isinstance(parse(as_text(so_far.get("arguments")).encode()), dict):
+    if renamed and _is_whole(as_text(so_far.get("arguments")), as_text(function.get("arguments"))):
         calls[object()] = calls.pop(key)  # it is complete, and its index is now another call's
         call = calls[key] = {}
     elif function.get("name") == so_far.get("name"):
         function.pop("name", None)
     _add(call, delta)
+
+
+def _is_whole(arguments: str, following: str) -> bool:
+    """Parses only where one object could end and the next begin, since ids may change with every piece."""
+    between = arguments[-64:].rstrip().endswith("}") and following.lstrip()[:1] in ("", "{")
+    return between and isinstance(parse(arguments.encode()), dict)
 
 
 def _add(whole: Json, delta: Json) -> None:

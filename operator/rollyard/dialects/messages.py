@@ -86,7 +86,7 @@ class Messages(Dialect):
         usage, reason = reply.get("usage"), as_text(reply.get("stop_reason"))
         cached = count(usage, "cache_read_input_tokens")
         sent = count(usage, "input_tokens") + count(usage, "cache_creation_input_tokens") + cached
-        return Ending.of(_STOP_REASONS.get(reason, reason), sent, count(usage, "output_tokens"), cached)
+        return Ending.of(_STOP_REASONS.get(reason, reason), usage, sent, cached, "output_tokens")
 
     def stream(self, reply: Json, request: Request) -> bytes:
         events: list[Json] = [

@@ -13,7 +13,9 @@ from rollyard.dialects.values import Json, as_dict, parse
 _KEPT_STREAM_BYTES = 4 << 20
 # Gateways have words of their own for a reply that broke off, such as network_error.
 _BROKEN_OFF = re.compile(
-    r"error|abort|cancel|fail|time_?d?_?out|interrupt|disconnect|overload|unavailable|insufficient", re.I
+    r"error|abort|cancel|fail|time_?d?_?out|interrupt|disconnect|overload|unavailable|insufficient"
+    r"|^(null|none)$",
+    re.I,
 )
 
 
@@ -36,7 +38,7 @@ class Reply:
 
     body: Json
     ending: Ending
-    stream: bytes | None = None  # as the server sent it, unless it was too long to keep
+    stream: bytes | None = None  # as the server sent it, if that is short and any client can read it
 
 
 class ReplyReader:
@@ -85,7 +87,10 @@ class ReplyReader:
         reason = ending.stop_reason if ending else None
         if ending is None or reason is None or _BROKEN_OFF.search(reason):
             raise CutReply(reason)
-        return Reply(body, ending, bytes(self._kept) if self._kept else None)
+        stream = bytes(self._kept or b"")
+        # Clients drop an event that no blank line follows, and several cannot read lines that end in CR.
+        plain = stream.endswith((b"\n\n", b"\n\r\n")) and stream.count(b"\r") == stream.count(b"\r\n")
+        return Reply(body, ending, stream if plain else None)
 
     def _open(self, chunk: bytes) -> bytes:
         """Decides what the body is at its first character, and returns it from there."""
@@ -100,8 +105,7 @@ class ReplyReader:
     def _keep(self, chunk: bytes) -> None:
         if self._kept is not None:
             self._kept += chunk
-            if len(self._kept) > _KEPT_STREAM_BYTES or b"\r" in chunk.replace(b"\r\n", b"")[:-1]:
-                self._kept = None  # several clients cannot read lines that end in CR alone
+            self._kept = self._kept if len(self._kept) <= _KEPT_STREAM_BYTES else None
 
     def _split(self, chunk: bytes) -> None:
         lines = chunk.removeprefix(b"\n" if self._after_cr else b"").splitlines(keepends=True)
@@ -117,7 +121,7 @@ class ReplyReader:
             self._event += line[5:].lstrip() + b"\n"
         elif self._event and not line:
             data, self._event = bytes(self._event[:-1]), bytearray()
-            if data and data != b"[DONE]":
+            if data.startswith((b"{", b"[")) and data != b"[DONE]":  # a keep-alive may be any word
                 self._assembly.add(read_object(data))
 
 

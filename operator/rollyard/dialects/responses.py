@@ -1,8 +1,9 @@
 """OpenAI's Responses."""
 
 import time
+from collections.abc import Iterator
 
-from rollyard.dialects.base import Assembly, Dialect, Ending, event, output_tokens
+from rollyard.dialects.base import Assembly, Dialect, Ending, event
 from rollyard.dialects.conversation import (
     Conversation,
     Grammar,
@@ -23,6 +24,14 @@ from rollyard.dialects.values import Json, as_dict, as_text, count, objects
 _AGENT_TOOLS = {
     "type": "function|custom|local_shell|shell|apply_patch|tool_search|computer.*",
     "environment.type": "|local",
+}
+# By the type of an item or of its part: what its events are called, and the field that they carry.
+_STREAMED_FIELDS = {
+    "function_call": ("function_call_arguments", "arguments"),
+    "custom_tool_call": ("custom_tool_call_input", "input"),
+    "summary_text": ("reasoning_summary_text", "text"),
+    "reasoning_text": ("reasoning_text", "text"),
+    "refusal": ("refusal", "refusal"),
 }
 
 
@@ -84,11 +93,8 @@ class Responses(Dialect):
             "failed": "abort",
         }.get(as_text(reply.get("status")), "")
         usage = reply.get("usage")
-        sent, written = count(usage, "input_tokens"), count(usage, "output_tokens")
-        written = output_tokens(
-            usage, sent, written, count(usage, "output_tokens_details", "reasoning_tokens")
-        )
-        return Ending.of(reason, sent, written, count(usage, "input_tokens_details", "cached_tokens"))
+        cached = count(usage, "input_tokens_details", "cached_tokens")
+        return Ending.of(reason, usage, count(usage, "input_tokens"), cached, "output_tokens")
 
     def stream(self, reply: Json, request: Request) -> bytes:
         begun: Json = reply | {
@@ -99,8 +105,8 @@ class Responses(Dialect):
         }
         events: list[Json] = [{"type": "response.created", "response": begun}]
         for index, item in enumerate(objects(reply.get("output"))):
-            for stage in ("added", "done"):
-                events.append({"type": f"response.output_item.{stage}", "output_index": index, "item": item})
+            place = {"output_index": index, "item_id": item.get("id")}
+            events += [data | place for data in _item_events(item)]
         end = "incomplete" if reply.get("status") == "incomplete" else "completed"
         events.append({"type": f"response.{end}", "response": reply})
         return b"".join(event(data | {"sequence_number": number}) for number, data in enumerate(events))
@@ -127,6 +133,36 @@ class Responses(Dialect):
         failed = {"id": "resp_failed", "object": "response", "status": "failed", "output": []}
         response = failed | {"error": {"code": code, "message": message}}
         return event({"type": "response.failed", "sequence_number": 0, "response": response})
+
+
+def _item_events(item: Json) -> Iterator[Json]:
+    """An item as it would have been streamed. Some clients read only the deltas, and some only its end."""
+    kind, empty = as_text(item.get("type")), dict(item)
+    deltas: list[Json] = []
+    if kind in _STREAMED_FIELDS:
+        name, field = _STREAMED_FIELDS[kind]
+        empty[field] = ""
+        deltas += _text_events(name, field, item)
+    for holder, part_name in (("summary", "reasoning_summary_part"), ("content", "content_part")):
+        for index, part in enumerate(objects(item.get(holder))):
+            empty[holder] = []
+            name, field = _STREAMED_FIELDS.get(as_text(part.get("type")), ("output_text", "text"))
+            added = {"type": f"response.{part_name}.added", "part": part | {field: ""}}
+            done = {"type": f"response.{part_name}.done", "part": part}
+            deltas += [
+                e | {f"{holder}_index": index} for e in (added, *_text_events(name, field, part), done)
+            ]
+    yield {"type": "response.output_item.added", "item": empty}
+    yield from deltas
+    yield {"type": "response.output_item.done", "item": item}
+
+
+def _text_events(name: str, field: str, holder: Json) -> list[Json]:
+    text = as_text(holder.get(field))
+    return [
+        {"type": f"response.{name}.delta", "delta": text, "logprobs": []},
+        {"type": f"response.{name}.done", field: text, "logprobs": []},
+    ]
 
 
 class _Outputs(Assembly):

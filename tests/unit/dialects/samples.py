@@ -105,6 +105,7 @@ def reply(name, random):
     said, results = TURNS[name](random)
     if name == "chat":
         choice = {"index": 0, "message": said[0], "finish_reason": "tool_calls" if results else "stop"}
+        choice["logprobs"] = None
         usage = {"prompt_tokens": 7, "completion_tokens": 3, "total_tokens": 10}
         return {"id": "r", "object": "chat.completion", "created": 1, "model": "m"} | {
             "system_fingerprint": "fp",
