@@ -28,7 +28,7 @@ from rollyard.record.trajectory import (
 _MOST_BYTES = 512 << 20
 _CUT = "Steps are missing because this file reached 512 MiB. The journal has every call."
 
-_Children = dict[tuple[Turn, str], list[Session]]
+_Children = dict[tuple[Turn, str | None], list[Session]]
 
 
 class Heading(msgspec.Struct, frozen=True):
@@ -108,6 +108,28 @@ def _time(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")
 
 
+def _remark(turn: Turn, previous: Turn, *, grew: bool) -> tuple[str, str] | None:
+    """An event and its sentence, if a call's prompt is not simply the steps before it."""
+    if cause := turn.compacted_after:
+        number = cause.facts.number
+        if cause.received:
+            return (
+                "compaction",
+                f"The context was compacted. The reply to call {number} replaced earlier messages.",
+            )
+        return (
+            "compaction",
+            f"The context was compacted. Call {number} did not fit, and the next was shorter.",
+        )
+    if grew and (turn.parent or not previous.counts or turn.size == previous.size):
+        return None
+    if not turn.resumed:
+        return "new_history", "The agent began a new history. The model saw none of the steps above."
+    if turn.parent is previous:  # the server kept the history
+        return None
+    return "history_rewritten", "The agent changed or left out earlier messages."
+
+
 class _Steps:
     """Each message once, when it was first sent. An agent's step waits for its tools' results."""
 
@@ -126,8 +148,12 @@ class _Steps:
             prompt, self._when = self._prompts.prompt(turn.facts.number), _time(turn.facts.started_at)
             now = [mark.fingerprint for mark in prompt.turns]
             shared = shared_prefix(before, now)
-            if previous and turn.compactions != previous.compactions:
-                self._say("system", "The context was compacted.", StepNotes(event="compaction"))
+            if previous and (remark := _remark(turn, previous, grew=shared == len(before))):
+                self._say("system", remark[1], StepNotes(event=remark[0]))
+                if remark[0] == "new_history":
+                    yield from self._held
+                    self._held, self._seen, self._answered, previous = [], set(), set(), None
+                    before, shared = [], 0
             if prompt.system and (previous is None or previous.setup.system != turn.setup.system):
                 self._say("system", "\n\n".join(self._prompts.item(mark).text for mark in prompt.system))
             for mark in self._new(prompt.turns[shared:], turn, grew=shared == len(before)):

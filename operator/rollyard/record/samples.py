@@ -19,7 +19,8 @@ class Sample(msgspec.Struct, kw_only=True):
     session: str = "main"  # main, subagent or auxiliary
     session_index: int = 0  # 0 is the main session
     calls: list[int] = []  # their numbers in the journal
-    # start, subagent, auxiliary, compaction, system_prompt_changed, history_rewritten or retokenized
+    # start, subagent, auxiliary, compaction, system_prompt_changed, new_history, history_rewritten
+    # or retokenized
     start_reason: str = "start"
     stop_reason: str | None = None  # of its last call: stop, tool_calls or length
     is_last: bool = False  # it ends the main session
@@ -65,4 +66,6 @@ def _start_reason(chain: Chain) -> str:
         return "compaction"
     if turn.setup != (turn.parent or previous).setup:
         return "system_prompt_changed"
+    if not turn.resumed:
+        return "new_history"
     return "retokenized" if turn.faithful and not chain.branches else "history_rewritten"

@@ -4,10 +4,12 @@ Session headers only ever keep calls apart. What joins them is their content, si
 no header and some send one for all their sub-agents.
 """
 
+import re
 from typing import Any
 
 import msgspec
 
+from rollyard.dialects.values import as_text
 from rollyard.record.calls import ANSWERED, OVERFLOW, Facts, Tokens
 from rollyard.record.items import merged
 from rollyard.record.prompts import Mark, Prompt, Prompts, Setup
@@ -17,6 +19,10 @@ NEARBY = 64  # candidates that a search by content looks at
 _QUOTE = 200  # characters by which a summary or a delegated prompt is recognised
 _SHORTEST_QUOTE = 8
 _TAIL = 8
+_TITLE = re.compile(
+    r"title generator|\b(generate|write|create|give|suggest|extract)\b[^.]{0,60}\btitle\b", re.I
+)
+_OF_A_SESSION = re.compile(r"title generator|\b(conversation|session|thread|chat)\b", re.I)
 
 _Scope = tuple[str | None, bool]  # the session header, and whether tools are offered
 
@@ -26,12 +32,18 @@ class Session(msgspec.Struct, eq=False):
 
     scope: _Scope
     delegated: bool  # by its headers
-    opened_by: "tuple[Turn, str] | None"  # the tool call that started it
+    opened_by: "tuple[Turn, str | None] | None"  # the reply that started it, and which call if that shows
     kind: str = "auxiliary"
     index: int = 0
     turns: "list[Turn]" = []
     tail: "Turn | None" = None  # the last turn whose reply the agent received
     compactions: int = 0
+
+    def resumes(self, prompt: Prompt) -> bool:
+        """Whether a prompt with none of its replies can still be this session's. A sub-agent's can end."""
+        last, opener = self.turns[-1].setup, self.opened_by and self.opened_by[0]
+        same = last.tools == prompt.setup.tools and (bool(last.tools) or last.system == prompt.setup.system)
+        return same and (opener is None or opener is opener.session.tail)
 
 
 class TokenSpan(msgspec.Struct, frozen=True):
@@ -62,6 +74,9 @@ class Turn(msgspec.Struct, eq=False):
     size: int
     compactions: int
     parent: "Turn | None"  # whose reply it goes on from
+    compacted_after: "Turn | None"  # the summary or the overflow that it goes on from
+    resumed: bool = False  # its prompt holds or names a reply
+    housekeeping: bool = False  # it wrote a title, or a summary that replaced a history
     faithful: bool = False  # it holds its parent's request and reply unchanged
     tokens: TokenSpan = TokenSpan()
     reply: int = 0  # its fingerprint
@@ -93,16 +108,24 @@ class SessionSorter:
         """`messages` is a hash of the prompt's turns."""
         scope = (facts.session, bool(prompt.setup.tools))
         session = parent.session if parent else self._by_history(prompt, messages, scope)
-        if not (parent and parent is parent.session.tail):
-            session = self._compacted(prompt, scope, session) or session
+        cause = None
+        if not (parent and parent is parent.session.tail) and (
+            found := self._compacted(prompt, scope, session)
+        ):
+            session, cause = found
+            session.compactions += 1
         session = session or self._by_setup(prompt, scope) or self._open(facts, prompt, scope)
-        turn = Turn(facts, session, prompt.setup, len(prompt.turns), session.compactions, parent)
+        turn = Turn(facts, session, prompt.setup, len(prompt.turns), session.compactions, parent, cause)
+        turn.resumed = bool(parent) or any(mark.role == "assistant" for mark in prompt.turns)
         session.turns.append(turn)
         self._owners[prompt.setup, messages] = session
         if parent:
             parent.continued = True
         if turn.received:
             self._note_reply(turn)
+            if not scope[1] and len(turn.quote) < _QUOTE and "\n" not in turn.quote:
+                asked = " ".join(self._prompts.item(mark).text[:1000] for mark in prompt.system[:4])
+                turn.housekeeping = bool(_TITLE.search(asked) and _OF_A_SESSION.search(asked))
         return turn
 
     def named(self) -> list[Session]:
@@ -112,11 +135,15 @@ class SessionSorter:
             return []
         agentic = {s for s in sessions if s.scope[1] or any(turn.parent for turn in s.turns)}
         own = [session for session in sessions if not session.delegated] or sessions
-        main = next((s for s in own if s in agentic), None) or max(own, key=lambda s: len(s.turns))
+        chores = {
+            s for s in sessions if not s.scope[1] and all(t.housekeeping for t in s.turns if t.received)
+        }
+        longest = max(own, key=lambda s: (s not in chores, len(s.turns)))
+        main = next((s for s in own if s in agentic), longest)
         ordered = [main, *(session for session in sessions if session is not main)]
         for index, session in enumerate(ordered):
             session.index = index
-            session.kind = "main" if session is main else "subagent" if session in agentic else "auxiliary"
+            session.kind = "main" if session is main else "auxiliary" if session in chores else "subagent"
         return ordered
 
     def _note_reply(self, turn: Turn) -> None:
@@ -137,28 +164,55 @@ class SessionSorter:
         held = ((scope, mark.fingerprint) for mark in reversed(prompt.turns) if mark.role == "assistant")
         return next(filter(None, map(self._owners.get, [(prompt.setup, messages), *held])), None)
 
-    def _compacted(self, prompt: Prompt, scope: _Scope, known: Session | None) -> Session | None:
-        """The session that goes on here from a summary, or with less history after an overflow."""
-        candidates = [known] if known else self._sessions[:1] + self._sessions[-NEARBY:]
-        tools = prompt.setup.tools
-        fitting = [s for s in candidates if s.scope == scope and (known or s.turns[-1].setup.tools == tools)]
+    def _compacted(self, prompt: Prompt, scope: _Scope, known: Session | None) -> tuple[Session, Turn] | None:
+        """The session that goes on here with less history, and the summary or overflow that shows it."""
+        nearby = self._sessions[:1] + self._sessions[-NEARBY:]
+        fitting = [
+            s for s in ([known] if known else nearby) if s.scope == scope and (known or s.resumes(prompt))
+        ]
         texts: list[tuple[Mark, str]] | None = None
         for session in sorted(fitting, key=lambda s: -s.turns[-1].facts.number):
             last = session.turns[-1]
-            compacted = last.facts.ending == OVERFLOW and len(prompt.turns) < last.size
-            for summary in self._summaries:
+            overflowed = last.facts.ending == OVERFLOW
+            for summary in reversed(self._summaries):
                 own = summary.session is session
                 if summary.facts.number < last.facts.number or not (own or not summary.session.scope[1]):
                     continue
                 if texts is None:
                     texts = [(mark, self._prompts.item(mark).text) for mark in prompt.turns[:8]]
-                compacted |= any(
-                    summary.quote in text and not (own and m.role == "assistant") for m, text in texts
-                )
-            if compacted:
-                session.compactions += 1
-                return session
+                quoting = {
+                    m.fingerprint
+                    for m, t in texts
+                    if summary.quote in t and not (own and m.role == "assistant")
+                }
+                if quoting and (overflowed or self._summarises(summary, session, quoting)):
+                    summary.housekeeping = True
+                    return session, summary
+            if overflowed and len(prompt.turns) < last.size:
+                return session, last
         return None
+
+    def _summarises(self, summary: Turn, session: Session, quoting: set[int]) -> bool:
+        """Whether a call was shown the session's replies, and the messages that quote it are new.
+
+        Replies that are only pasted into a message could be the stages of a pipeline, so they count only in
+        a side call of a session that has tools.
+        """
+        shown = self._prompts.prompt(summary.facts.number).turns
+        if quoting <= {mark.fingerprint for mark in shown}:
+            return False
+        replies = ((session.scope, mark.fingerprint) for mark in shown if mark.role == "assistant")
+        if summary.parent or session in map(self._owners.get, replies):
+            return True
+        if summary.session is session or not session.scope[1]:
+            return False
+        earlier = [turn for turn in session.turns if turn.received]
+        text = "\n".join(self._prompts.item(mark).text for mark in shown[:8] + shown[8:][-8:])
+        said = (merged(self._prompts.reply(turn.facts.number)) for turn in earlier[:4] + earlier[4:][-4:])
+        quotes = (
+            v for reply in said for v in (reply.text, *(v for c in reply.calls for v in c.arguments.values()))
+        )
+        return any(_quoted(quote, text) >= _SHORTEST_QUOTE for quote in quotes)
 
     def _by_setup(self, prompt: Prompt, scope: _Scope) -> Session | None:
         """A fresh history under the same system prompt is the same session, unless a tool call is open."""
@@ -176,8 +230,8 @@ class SessionSorter:
         self._sessions.append(session)
         return session
 
-    def _opener(self, prompt: Prompt) -> tuple[Turn, str] | None:
-        """The open tool call whose arguments are quoted in this prompt, or else the latest open one."""
+    def _opener(self, prompt: Prompt) -> tuple[Turn, str | None] | None:
+        """The open tool call whose arguments are quoted in this prompt, or else the latest open reply."""
         nearby = self._sessions[:4] + self._sessions[-12:]
         tails = {s.tail: None for s in nearby if s.tail and s.tail.waits_for}
         if not tails:
@@ -188,9 +242,15 @@ class SessionSorter:
             for turn in tails
             for call in merged(self._prompts.reply(turn.facts.number)).calls
             for value in call.arguments.values()
-            if isinstance(value, str) and value.strip() and value.strip()[:_QUOTE] in text
+            if _quoted(value, text)
         ]
         if quoted:
             return max(quoted, key=lambda match: match[:2])[2:]
         latest = max(tails, key=lambda turn: (turn.session.opened_by is None, turn.facts.number))
-        return latest, latest.waits_for[0]
+        return latest, latest.waits_for[0] if len(tails) == len(latest.waits_for) == 1 else None
+
+
+def _quoted(value: Any, text: str) -> int:
+    """How many of a string's first characters were looked for in the text, or 0 if they are not in it."""
+    opening = as_text(value).strip()[:_QUOTE]
+    return len(opening) if opening in text else 0

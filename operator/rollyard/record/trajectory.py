@@ -45,7 +45,7 @@ class StepMetrics(_Atif):
 class StepNotes(_Atif):
     """What we know of a step beyond ATIF's fields."""
 
-    event: str | None = None  # the step is the record's own remark, which no model saw
+    event: str | None = None  # compaction, new_history or history_rewritten: a remark that no model saw
     role: str | None = None  # "tool" for a result whose call is not in the record
     call: int | None = None  # its number in the journal
     stop_reason: str | None = None

@@ -1,12 +1,17 @@
 import gzip
+import json
 import random
+import resource
 from pathlib import Path
 
 import pytest
 
+from rollyard.dialects.request import Part, Request
 from rollyard.formats.codec import FormatError
 from rollyard.record import stored
+from rollyard.record.calls import Facts
 from rollyard.record.journal import Journal
+from rollyard.record.writer import Exchange, JournalWriter
 from rollyard.storage.store import Store
 from tests.unit.record.notebook import TOOLS, Notebook
 
@@ -98,9 +103,48 @@ async def test_version_1_still_opens(tmp_path, rebuilt):
         "stop",
         True,
     )
-    steps = (await stored.load_trajectory(Store(), uri))["steps"]
-    assert [step["message"] for step in steps] == ["Today: Friday", "Go.", "Looking.", "Done."]
+    assert [sample] == await stored.load_samples(Store(), f"file://{V1}")
+    plain, original = (
+        await stored.load_trajectory(Store(), uri),
+        json.loads((V1 / "trajectory.json").read_text()),
+    )
+    assert (plain["steps"], plain["final_metrics"]) == (original["steps"], original["final_metrics"])
+    steps = (await stored.read_trajectory(Store(), uri)).steps
+    assert [step.message for step in steps] == ["Today: Friday", "Go.", "Looking.", "Done."]
     async with stored.open_journal(Store(), uri) as journal:
         assert journal.request(2)["messages"][0]["content"] == "Today: Saturday"
         assert journal.upstream_request(2)["messages"][0]["content"] == "Today: Friday"
         assert journal.reply(2)["choices"][0]["message"]["content"] == "Done."
+
+
+@pytest.mark.parametrize("written", [0, 40])
+def test_a_write_that_fails_leaves_the_journal_whole(tmp_path, written):
+    """The limit on a file's size stands for a full disk. The next call shares the lost one's messages."""
+    notebook = Notebook(tmp_path / "journal")
+    chat(notebook, 2, random.Random(1))
+    body, tokens = {"messages": [{"role": "user", "content": "Else."}]}, ([1, 2, 3], [4], [-1.0])
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (notebook.writer.size + written, limits[1]))
+    try:
+        with pytest.raises(OSError, match="too large"):
+            notebook.write(3, body, {}, tokens=tokens)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert [call.number for call in notebook.journal().facts] == [1, 2]
+    notebook.write(4, body, {}, tokens=tokens)
+    journal = notebook.journal()
+    assert (journal.request(4), journal.ids(4).tolist()) == (body, [1, 2, 3, 4])
+    assert [sample.calls for sample in notebook.samples()] == [[1, 2], [4]]
+
+
+def test_a_request_is_kept_as_sent_beside_what_the_proxy_made_of_it(tmp_path):
+    first, second = Part.of({"role": "user", "content": "A"}), Part.of({"role": "user", "content": "B"})
+    sent = Request({"plugins": Part.of(["web"]), "n": Part.of(1)}, [first, first])
+    pinned = Request({"n": sent.fields["n"]}, [first, second])
+    writer = JournalWriter(tmp_path / "journal")
+    writer.append(
+        Exchange(Facts(number=1, dialect="chat"), sent, pinned, overrides={"n": None, "model": "m"})
+    )
+    journal, (a, b) = Journal(writer.path), ({"role": "user", "content": text} for text in "AB")
+    assert journal.request(1) == {"plugins": ["web"], "n": 1, "messages": [a, a]}
+    assert journal.upstream_request(1) == {"model": "m", "messages": [a, b]}
