@@ -161,7 +161,7 @@ async def test_concurrent_sub_agents_get_samples_and_trajectories_of_their_own(t
         await run.turn(own, headers)
 
     history = [system("Work."), user("Go.")]
-    await run.turn([system("Name it."), user("Go.")], tools=None)
+    await run.turn([system("Write a title for this session."), user("Go.")], tools=None)
     await run.turn(history)
     await asyncio.gather(explore("A"), explore("B"))
     await run.turn(history)
