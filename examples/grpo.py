@@ -52,18 +52,18 @@ def advantages(rewards: list[float]) -> list[float]:
 
 async def training_rows(group: rollyard.Group) -> list[dict]:
     # A member that the cluster, the model server or the grader failed says nothing about the policy, so it
-    # stays out of the baseline. One that broke its own sandbox has no reward either, but counts as 0.
-    scored = [result for result in group if result.reward is not None or result.cause == "agent"]
+    # stays out of the baseline. One that broke its sandbox or forged a pass has no reward, but a score of 0.
+    scored = group.scored
     if len(scored) < 2:
         return []
     rows = []
-    for result, advantage in zip(scored, advantages([result.reward or 0 for result in scored]), strict=True):
+    for result, advantage in zip(scored, advantages([result.score for result in scored]), strict=True):
         if result.context_limited:  # cut short: it counts in the baseline, and gives no gradient
             continue
         rows += [
             {
                 "task": group.task,
-                "reward": result.reward or 0,
+                "reward": result.score,
                 "advantage": advantage,
                 "input_ids": sample.input_ids,
                 "loss_mask": sample.loss_mask,  # 1 only on tokens that the policy sampled
@@ -92,7 +92,7 @@ async def sample_step(
     )
     rows = []
     async for group in batch.groups(min_graded=max(flags.group_size * 3 // 4, 1), grace=flags.grace):
-        rewards = [result.reward for result in group]
+        rewards = [result.score for result in group]
         print(f"step {step}, {group.task}: rewards {rewards}, {group.stragglers} left behind", flush=True)
         rows += await training_rows(group)
     await batch.cancel(wait=True)  # no straggler is still sampling, so the weights can change

@@ -9,7 +9,7 @@ import typer
 
 from rollyard.cli import options, printing
 from rollyard.cli.exits import run_command
-from rollyard.client.attempts import Choice, attempt_number, find
+from rollyard.client.attempts import RolloutChoice, attempt_number, find
 from rollyard.client.targets import Target, open_target
 from rollyard.formats import codec
 from rollyard.formats.benchmark import PLAN
@@ -40,15 +40,15 @@ def command(
 
     async def cat() -> None:
         async with open_target(target, namespace, context, default="rollout") as opened:
-            await _write(_read(opened, Choice(task, agent, replicate), attempt, file))
+            await _write(_read(opened, RolloutChoice(task, agent, replicate), attempt, file))
 
     run_command(cat())
 
 
 async def _read(
-    target: Target, choice: Choice, attempt: int | None, file: str | None
+    target: Target, choice: RolloutChoice, attempt: int | None, file: str | None
 ) -> AsyncIterator[bytes]:
-    if target.kind == "benchmark" and choice == Choice() and file in (None, PLAN):
+    if target.kind == "benchmark" and choice == RolloutChoice() and file in (None, PLAN):
         yield await target.store.get(layout.join(target.uri, PLAN))
         return
     found, *others = await find(target, choice)

@@ -8,19 +8,19 @@ from typing import Annotated
 
 import typer
 
-from rollyard.cli import options, printing
+from rollyard.cli import files, options, printing
 from rollyard.cli.exits import Exit, run_command
 from rollyard.client import targets
 from rollyard.client.connection import Connection, connect, open_store
-from rollyard.reports.export import REASONS, Export, ExportSummary, Selection, Source, open_source
-from rollyard.reports.rows import Kind, parse_conditions
-from rollyard.reports.writers import FileFormat, check_installed, open_writer
+from rollyard.reports.export import REASONS, Export, ExportOptions, ExportSource, ExportSummary, open_source
+from rollyard.reports.rows import RowKind, parse_conditions
+from rollyard.reports.writers import ENDINGS, SIGNATURE, FileFormat, check_installed, open_writer
 from rollyard.storage.store import Store
 from rollyard.util.errors import RollyardError
 from rollyard.util.files import replacing
-from rollyard.util.text import counted
+from rollyard.util.text import counted, printable
 
-_CONDITIONS = "An outcome, contextLimited or unscored. Repeatable, or comma-separated."
+_CONDITIONS = "An outcome, contextLimited, unscored or doubtful. Repeatable, or comma-separated."
 
 
 def command(
@@ -29,13 +29,15 @@ def command(
         typer.Argument(metavar="TARGET...", help="benchmark/NAME, rollout/NAME, or its artifacts' URI."),
     ],
     out: Annotated[
-        Path | None, typer.Option(dir_okay=False, help="The file to write. The default is stdout.")
+        Path | None, typer.Option(dir_okay=False, help="A .jsonl or .parquet file. The default is stdout.")
     ] = None,
+    overwrite: files.Overwrite = False,
     form: Annotated[
-        FileFormat | None, typer.Option("--format", help="The default is parquet for a .parquet file.")
+        FileFormat | None, typer.Option("--format", help="The default follows the ending of --out.")
     ] = None,
     rows: Annotated[
-        Kind | None, typer.Option(help="The default is samples if tokens were captured, else conversations.")
+        RowKind | None,
+        typer.Option(help="The default is samples if tokens were captured, else conversations."),
     ] = None,
     mask: Annotated[
         list[str] | None,
@@ -54,12 +56,13 @@ def command(
     context: options.Context = None,
 ) -> None:
     """Write training rows as JSONL or Parquet, each joined with its reward, outcome, group and tags."""
-    selection = Selection(rows, parse_conditions(mask or ()), parse_conditions(drop or ()), all_attempts)
-    parquet = out is not None and out.suffix.lower() in (".parquet", ".pq")
-    chosen = form or (FileFormat.PARQUET if parquet else FileFormat.JSONL)
+    selection = ExportOptions(rows, parse_conditions(mask or ()), parse_conditions(drop or ()), all_attempts)
+    chosen = files.format_of(out, form, ENDINGS, "--format") if out else form or FileFormat.JSONL
     if out is None and chosen is FileFormat.PARQUET:
         raise typer.BadParameter("Parquet needs a file", param_hint="--out")
     check_installed(chosen)
+    if out:
+        files.check_replaceable(out, SIGNATURE, "an earlier export", overwrite=overwrite)
 
     async def export() -> ExportSummary:
         async with contextlib.AsyncExitStack() as stack:
@@ -82,7 +85,7 @@ def command(
 
 async def _open(
     names: list[str], namespace: str | None, context: str | None, stack: contextlib.AsyncExitStack
-) -> list[Source]:
+) -> list[ExportSource]:
     """One connection serves all the names, and one store all the URIs in a bucket."""
     connection: Connection | None = None
     sources = []
@@ -118,4 +121,10 @@ def _remarks(summary: ExportSummary) -> Iterator[str]:
         yield f"masked {counted(summary.tokens_without_logprob, 'sampled token')}: the engine gave no logprob"
     if summary.unscored:
         yield f"wrote {summary.unscored:,} with no score: skip those rows, or add --mask or --drop unscored"
-    yield from map(printing.plain, summary.errors)
+    for count, word, condition in (
+        (summary.tampered, "tampered", "Tampered"),
+        (summary.doubtful, "doubtful", "doubtful"),
+    ):
+        if count:
+            yield f"wrote {count:,} {word}: each row has its `explanation`; --drop {condition} omits them"
+    yield from map(printable, [*summary.explanations, *summary.errors])

@@ -4,13 +4,14 @@ import asyncio
 import math
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Annotated, Self
 
 import typer
 from rich.console import RenderableType
+from rich.text import Text
 
 from rollyard.cli import options, printing
 from rollyard.cli.benchmark_view import BenchmarkView, status_scores
@@ -19,11 +20,16 @@ from rollyard.cli.progress import ProgressDisplay
 from rollyard.client.batch import Batch
 from rollyard.client.follower import Follower
 from rollyard.kube.client import Object
-from rollyard.reports.terminal import plain, score_table
+from rollyard.ledger.entries import is_lost
+from rollyard.ledger.slots import UNREADABLE
+from rollyard.reports.explain import flagged_rollouts
+from rollyard.reports.summary import FlaggedRollout
+from rollyard.reports.terminal import flagged_lines, key_lines, plain, score_table, warning_line
 from rollyard.reports.text import tallied
-from rollyard.util.text import counted
+from rollyard.util.text import counted, listed
 
 _COLOURS = {"Succeeded": "green", "Failed": "red", "Cancelled": "yellow"}
+_CANCEL = '{"spec":{"cancel":true}}'
 
 
 @dataclass(frozen=True)
@@ -56,52 +62,49 @@ MinGraded = Annotated[
 Detach = Annotated[bool, typer.Option("--detach", help="Start it and return.")]
 
 
+def check_can_judge(min_graded: Threshold | None, *, detach: bool) -> None:
+    """Refuses a gate that would never be applied."""
+    if detach and min_graded:
+        raise typer.BadParameter(
+            "it needs the run's end, so it cannot go with --detach", param_hint="--min-graded"
+        )
+
+
 async def follow(
     batch: Batch, output: options.Format, min_graded: Threshold | None, context: str | None
 ) -> Exit:
+    """Shows progress until the Benchmark ends, and then prints its scores and what to do next."""
     follower = batch.follower()
     target = f"benchmark/{batch.name}"
     where = ["-n", follower.benchmark["metadata"]["namespace"], *(["--context", context] if context else [])]
     try:
         with ProgressDisplay() as progress:
+            view = BenchmarkView(progress)
             async with follower.running():
-                view = BenchmarkView(progress)
                 async for changed in follower.changes():
                     view.update(target, follower, changed)
     except asyncio.CancelledError:
-        cancel = [
-            "kubectl",
-            "patch",
-            "ryb",
-            batch.name,
-            *where,
-            "--type=merge",
-            "-p",
-            '{"spec":{"cancel":true}}',
-        ]
+        cancel = ["kubectl", "patch", "ryb", batch.name, *where, "--type=merge", "-p", _CANCEL]
         printing.note(f"\nDetached: {target} keeps running.")
         printing.note(f"  to reattach:  {shlex.join(['rollyard', 'status', target, *where, '--watch'])}")
         printing.note(f"  to cancel:    {shlex.join(cancel)}")
         raise
-    print_benchmark(follower.benchmark, output)
-    if any(score.unscored for score in status_scores(follower.benchmark["status"])) and not (
-        follower.benchmark["spec"].get("cancel")
-    ):
-        printing.note(
-            f"To run the unscored rollouts again: {shlex.join(['rollyard', 'retry', target, *where])}"
-        )
+    print_benchmark(follower.benchmark, output, _flagged(follower))
+    for line in _advice(follower, shlex.join(["rollyard", "retry", target, *where])):
+        printing.note(line)
     return _judge(follower, min_graded)
 
 
-def print_benchmark(benchmark: Object, output: options.Format) -> None:
+def print_benchmark(
+    benchmark: Object, output: options.Format, flagged: Mapping[str, list[FlaggedRollout]] | None = None
+) -> None:
+    """Its status, and for one that was followed its tampered and doubtful rollouts."""
     if output == options.Format.JSON:
-        printing.print_json(as_data("Benchmark", benchmark))
+        printing.print_json({**as_data("Benchmark", benchmark), **(flagged or {})})
         return
     console = printing.console()
-    for part in _describe(benchmark["metadata"]["name"], benchmark.get("status") or {}):
-        console.print(part)
-    if uri := benchmark.get("status", {}).get("artifacts"):
-        console.print(plain(f"artifacts: {uri}"), soft_wrap=True)
+    for part in _describe(benchmark["metadata"]["name"], benchmark.get("status") or {}, flagged or {}):
+        console.print(part, soft_wrap=isinstance(part, Text))
 
 
 def as_data(kind: str, resource: Object) -> Object:
@@ -115,7 +118,9 @@ def as_data(kind: str, resource: Object) -> Object:
     }
 
 
-def _describe(name: str, status: Object) -> Iterator[RenderableType]:
+def _describe(
+    name: str, status: Object, flagged: Mapping[str, list[FlaggedRollout]]
+) -> Iterator[RenderableType]:
     phase = status.get("phase", "Pending")
     headline = plain(f"benchmark/{name}  ", "bold").append(plain(phase, _COLOURS.get(phase, "")))
     yield headline.append(
@@ -126,12 +131,34 @@ def _describe(name: str, status: Object) -> Iterator[RenderableType]:
     if status.get("outcomes"):
         yield plain(tallied(status["outcomes"]))
         yield ""
-        yield score_table(status_scores(status))
+        yield score_table(scores := status_scores(status))
+        yield from key_lines(scores)
+        for word, rollouts in flagged.items():
+            yield from flagged_lines(word, rollouts)
         yield ""
+        yield from (warning_line(f"{score.agent}: {score.message}") for score in scores if score.message)
     if status.get("broken"):
         yield plain(f"{counted(status['broken'], 'task')} could not run (plan.json lists all):", "yellow")
         for task in status.get("brokenTasks", []):
             yield plain(f"  {task['name']}: {task['reason']}")
+    if "artifacts" in status:
+        yield plain(f"artifacts: {status['artifacts']}")
+
+
+def _flagged(follower: Follower) -> dict[str, list[FlaggedRollout]]:
+    size = follower.benchmark["spec"].get("rolloutsPerTask", 1)
+    return flagged_rollouts((position % size, each) for position, each in sorted(follower.results.items()))
+
+
+def _advice(follower: Follower, retry: str) -> Iterator[str]:
+    unscored = [result for result in follower.results.values() if result.score is None]
+    if damaged := [result.message for result in unscored if result.outcome == UNREADABLE]:
+        yield f"{counted(len(damaged), 'damaged result')}: {listed(damaged, 3)}"
+    lost = sum(map(is_lost, unscored))
+    if lost and not follower.benchmark["spec"].get("cancel"):
+        yield f"To run the {counted(lost, 'lost rollout')} again: {retry}"
+    if others := len(unscored) - lost:
+        yield f"A retry leaves {counted(others, 'unscored rollout')} alone: the agent may be the cause"
 
 
 def _judge(follower: Follower, min_graded: Threshold | None) -> Exit:

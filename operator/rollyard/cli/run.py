@@ -9,11 +9,12 @@ import typer
 from rollyard.api.benchmark import BenchmarkSpec, Select
 from rollyard.cli import launch, options, printing
 from rollyard.cli.exits import Exit, run_command
-from rollyard.cli.follow import Detach, MinGraded, follow, print_benchmark
+from rollyard.cli.follow import Detach, MinGraded, check_can_judge, follow, print_benchmark
 from rollyard.cli.progress import ProgressDisplay
 from rollyard.cli.tasks import shared
 from rollyard.client import sources, specs, targets
-from rollyard.client.client import PARALLELISM, Client
+from rollyard.client.client import PARALLELISM, Client, refuse_variables
+from rollyard.client.tracker import has_ended
 from rollyard.kube.client import Object
 from rollyard.tasks.errors import TaskError
 from rollyard.util.text import counted
@@ -40,7 +41,7 @@ def command(
     ] = None,
     name: Annotated[
         str | None,
-        typer.Option(help="The Benchmark's name. If it exists with the same spec, reattach to it."),
+        typer.Option(help="The Benchmark's name. If it exists and runs the same things, reattach to it."),
     ] = None,
     original: Annotated[
         str | None,
@@ -72,13 +73,10 @@ def command(
         )
     if not original and not (tasks and agent):
         raise typer.BadParameter("give TASKS and --agent NAME, or --from benchmark/NAME")
-    if detach and min_graded:
-        raise typer.BadParameter(
-            "it needs the run's end, so it cannot go with --detach", param_hint="--min-graded"
-        )
+    check_can_judge(min_graded, detach=detach)
     if name is not None:
         targets.check_name(name)
-    select = launch.selection(include, exclude, limit)
+    select, variables = launch.selection(include, exclude, limit), shared.variables(env)
     rollout = launch.run_options(
         template, agent_timeout=agent_timeout, require_files=require_file, isolation=isolation, tags=tag or ()
     )
@@ -93,22 +91,33 @@ def command(
                     "parallelism": PARALLELISM,
                 }
                 spec = specs.validated(BenchmarkSpec, fields, "the run").dump()
-                spec["dataset"] = {
-                    "uri": sources.dataset_of(tasks)
-                    or await _push(client, tasks, select, shared.variables(env))
-                }
+                if uri := sources.dataset_of(tasks):
+                    refuse_variables(uri, variables)
+                spec["dataset"] = {"uri": uri or await _push(client, tasks, select, variables)}
                 hint = Path(tasks[0]).absolute().name
             else:
                 hint, spec = await _copy(client, original or "")
             spec |= {"parallelism": parallelism} if parallelism else {}
             batch = await client.start(spec, name or specs.generated_name(hint))
-            printing.note(f"{'Reattached to' if batch.reattached else 'Started'} benchmark/{batch.name}")
+            printing.note(_opening(await batch.resource(), reattached=batch.reattached))
             if detach:
                 print_benchmark(await batch.resource(), output)
                 return Exit.OK
             return await follow(batch, output, min_graded, context)
 
     raise typer.Exit(run_command(run()))
+
+
+def _opening(benchmark: Object, *, reattached: bool) -> str:
+    """Says how old the results are, since a model behind the same URL, or a git branch, may have moved on."""
+    name, status = benchmark["metadata"]["name"], benchmark.get("status") or {}
+    line = f"Started benchmark/{name}"
+    if reattached:
+        line = f"Reattached to benchmark/{name}, created {benchmark['metadata']['creationTimestamp']}"
+        line += f" at commit {status['commit'][:12]}" if "commit" in status else ""
+        line += ". It has ended, so nothing runs: for new results, use another name" * has_ended(benchmark)
+    moved = benchmark["spec"].get("endpoints", {}).items()
+    return line + "".join(f"\n{agent} calls {to['baseURL']}" for agent, to in moved if "baseURL" in to)
 
 
 async def _copy(client: Client, original: str) -> tuple[str, Object]:

@@ -4,14 +4,19 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Annotated, Any
 
+import msgspec
 import typer
 from rich.text import Text
 
 from rollyard.cli import options, printing, transcript
 from rollyard.cli.exits import run_command
-from rollyard.client.attempts import Choice, Found, attempt_number, find
+from rollyard.client.attempts import ChosenRollout, RolloutChoice, attempt_number, find
 from rollyard.client.targets import Target, open_target
+from rollyard.formats.codec import FormatError
 from rollyard.record.stored import load_trajectory
+from rollyard.record.trajectory import Trajectory
+from rollyard.reports.explain import explanation
+from rollyard.reports.terminal import warning_line
 from rollyard.storage import layout
 from rollyard.storage.store import Store
 from rollyard.util.text import printable
@@ -21,9 +26,11 @@ _LOG_LINES = 40
 
 @dataclass
 class _Files:
-    trajectory: dict[str, Any] | None = None
     agent_log: str | None = None
     grader_log: str | None = None
+    atif: dict[str, Any] | None = None  # the trajectory as it is stored
+    trajectory: Trajectory | None = None
+    damaged: str | None = None  # why there is no trajectory
 
 
 def command(
@@ -44,19 +51,20 @@ def command(
 
     async def show() -> None:
         async with open_target(target, namespace, context, "benchmark" if task else "rollout") as opened:
-            found, *others = await find(opened, Choice(task, agent, replicate))
+            found, *others = await find(opened, RolloutChoice(task, agent, replicate))
             number = await attempt_number(opened.store, found, attempt)
             files = await _read(opened.store, found.artifacts.attempt(number)) if number else _Files()
         if output == options.Format.JSON:
-            logs = {"agentLog": files.agent_log, "graderLog": files.grader_log}
-            rest = [other.result for other in others if other.result]
             printing.print_json(
                 {
                     "result": found.result,
+                    "explanation": found.result and explanation(found.result),
                     "attempt": number,
-                    "trajectory": files.trajectory,
-                    **logs,
-                    "others": rest,
+                    "trajectory": files.atif,
+                    "damaged": files.damaged,
+                    "agentLog": files.agent_log,
+                    "graderLog": files.grader_log,
+                    "others": [other.result for other in others if other.result],
                 }
             )
             return
@@ -70,26 +78,36 @@ def command(
 async def _read(store: Store, folder: str) -> _Files:
     logs = [await store.find(layout.join(folder, name)) for name in (layout.AGENT_LOG, layout.GRADER_LOG)]
     agent_log, grader_log = (None if log is None else log.decode(errors="backslashreplace") for log in logs)
-    return _Files(await load_trajectory(store, folder), agent_log, grader_log)
+    try:
+        atif = await load_trajectory(store, folder)
+        return _Files(agent_log, grader_log, atif, msgspec.convert(atif, Trajectory | None))
+    except FormatError as error:
+        return _Files(agent_log, grader_log, damaged=str(error))
+    except msgspec.ValidationError as error:
+        return _Files(agent_log, grader_log, damaged=f"{layout.join(folder, layout.TRAJECTORY)}: {error}")
 
 
-def _verdict(target: Target, found: Found, attempt: int | None) -> Iterator[Text]:
+def _verdict(target: Target, found: ChosenRollout, attempt: int | None) -> Iterator[Text]:
     if found.result is None:
         message = (target.resource or {}).get("status", {}).get("message", "")
         yield Text.assemble(("No verdict yet  ", "bold"), printable(message))
         return
     yield from transcript.verdict(found.result)
-    if attempt and attempt != found.result.attempt:
+    if attempt and found.result.attempt not in (0, attempt):
         yield Text(f"\nBelow is attempt {attempt}, which did not count.", "yellow")
 
 
 def _body(files: _Files, *, full: bool) -> Iterator[Text]:
-    steps = (files.trajectory or {}).get("steps", [])
+    steps = files.trajectory.steps if files.trajectory else []
+    if files.damaged:
+        yield warning_line(f"the turns cannot be read: {files.damaged}")
     if files.trajectory:
         yield transcript.heading("Turns")
         yield from transcript.turns(files.trajectory, full=full)
     # Without a model, as with the oracle, the log is all there is to read.
-    if files.agent_log and (full or not any(step.get("metrics") or step.get("tool_calls") for step in steps)):
+    if files.agent_log and (
+        full or not any(step.metrics or step.tool_calls or step.llm_call_count for step in steps)
+    ):
         yield transcript.heading("Agent's output")
         yield from transcript.block(files.agent_log, full=full, keep=_LOG_LINES)
     if files.grader_log is not None:
@@ -97,7 +115,7 @@ def _body(files: _Files, *, full: bool) -> Iterator[Text]:
         yield from transcript.block(files.grader_log or "(nothing)", full=full, keep=_LOG_LINES)
 
 
-def _others(others: list[Found]) -> Iterator[Text]:
+def _others(others: list[ChosenRollout]) -> Iterator[Text]:
     if others:
         yield transcript.heading("Other rollouts of this task")
     for other in others:

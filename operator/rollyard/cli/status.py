@@ -17,7 +17,8 @@ from rollyard.client.targets import KindName, fetch, parse
 from rollyard.client.tracker import has_ended, until
 from rollyard.kube.client import BENCHMARKS, ROLLOUTS, Object
 from rollyard.reports.terminal import new_table, plain
-from rollyard.reports.text import figure
+from rollyard.reports.text import figure, short_figure
+from rollyard.util.durations import format_duration
 
 _ROWS = 30
 
@@ -87,9 +88,21 @@ def _print_rollout(rollout: Object, output: Format) -> None:
         return
     console, status = printing.console(), rollout.get("status") or {}
     console.print(plain(f"rollout/{rollout['metadata']['name']}  {status.get('phase', 'Pending')}", "bold"))
-    for field in ("outcome", "reward", "message", "agent", "attempt", "artifacts"):
-        if field in status:
-            console.print(plain(f"  {field:<10}{status[field]}"), soft_wrap=True)
+    for field in (
+        "outcome",
+        "reward",
+        "score",
+        "message",
+        "doubt",
+        "tampering",
+        "agent",
+        "attempt",
+        "artifacts",
+    ):
+        if (value := status.get(field)) is not None:
+            words = value["message"] if isinstance(value, dict) else value
+            words = short_figure(words) if isinstance(words, float) else words
+            console.print(plain(f"  {field:<10}{words}"), soft_wrap=True)
 
 
 async def _overview(connection: Connection, output: Format) -> None:
@@ -110,7 +123,7 @@ async def _overview(connection: Connection, output: Format) -> None:
     )
     if benchmarks and rollouts:
         printing.console().print()
-    _print_table(["rollout", "phase", "outcome", "agent"], ["reward", "age"], map(_rollout_row, rollouts))
+    _print_table(["rollout", "phase", "outcome", "agent"], ["score", "age"], map(_rollout_row, rollouts))
     if not benchmarks and not rollouts:
         printing.note(f"Namespace {namespace} has no Benchmark and no Rollout.")
 
@@ -141,7 +154,12 @@ def _benchmark_row(benchmark: Object) -> list[str]:
 def _rollout_row(rollout: Object) -> list[str]:
     status = rollout.get("status") or {}
     words = [status.get("phase", "Pending"), status.get("outcome", "-"), status.get("agent", "-")]
-    return [rollout["metadata"]["name"], *words, figure(status.get("reward")), _age(rollout)]
+    return [
+        rollout["metadata"]["name"],
+        *words,
+        figure(status.get("score", status.get("reward"))),
+        _age(rollout),
+    ]
 
 
 def _newest_first(resources: list[Object]) -> list[Object]:
@@ -149,10 +167,5 @@ def _newest_first(resources: list[Object]) -> list[Object]:
 
 
 def _age(resource: Object) -> str:
-    seconds = (
-        datetime.now(UTC) - datetime.fromisoformat(resource["metadata"]["creationTimestamp"])
-    ).total_seconds()
-    unit, length = next(
-        (pair for pair in (("d", 86400), ("h", 3600), ("m", 60)) if seconds >= 2 * pair[1]), ("s", 1)
-    )
-    return f"{max(seconds, 0) // length:.0f}{unit}"
+    created = datetime.fromisoformat(resource["metadata"]["creationTimestamp"])
+    return format_duration(max((datetime.now(UTC) - created).total_seconds(), 0), brief=True)

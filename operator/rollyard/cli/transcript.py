@@ -1,16 +1,20 @@
 """A rollout's verdict and its ATIF turns, laid out for a terminal. Everything in them is untrusted text."""
 
-import json
 from collections.abc import Iterator
-from typing import Any
 
 from rich.text import Text
 
 from rollyard.cli.printing import plain
 from rollyard.formats.outcomes import RULES, Outcome
 from rollyard.formats.result import Result
+from rollyard.ledger.entries import is_pass
+from rollyard.record.trajectory import Trajectory
+from rollyard.reports.columns import other_facts
+from rollyard.reports.explain import explanation, score_words, usage_words
+from rollyard.reports.steps import readable_steps
+from rollyard.reports.text import short_figure
 from rollyard.util.durations import format_duration
-from rollyard.util.text import counted, printable
+from rollyard.util.text import printable
 
 CLIP_LINES = 12
 CLIP_COLUMNS = 400
@@ -19,48 +23,48 @@ _SPEAKERS = {"system": "dim", "user": "bold blue", "agent": "bold magenta"}
 
 
 def headline(result: Result) -> Text:
-    reward = "no reward" if result.reward is None else f"reward {result.reward:g}"
-    colour = "red" if result.reward is None else "green" if result.reward > 0 else "yellow"
-    return Text.assemble((reward, f"bold {colour}"), printable(f"  {result.phase}, {result.outcome}"))
+    """The reward and the outcome, in one line."""
+    colour = "red" if result.reward is None else "green" if is_pass(result.reward) else "yellow"
+    return Text.assemble(
+        (score_words(result), f"bold {colour}"), printable(f"  {result.phase}, {result.outcome}")
+    )
 
 
 def verdict(result: Result) -> Iterator[Text]:
+    """The headline, and a line for each fact."""
     yield Text.assemble((printable(f"rollout/{result.name}"), "bold"), "  ", headline(result))
-    for label, value in _facts(result):
-        if value:
-            yield Text.assemble((f"  {label:<10}", "dim"), printable(value))
+    facts = [(label, value) for label, value in _facts(result) if value]
+    width = max(len(label) for label, _ in facts)
+    for label, value in facts:
+        yield Text.assemble((f"  {label:<{width}} ", "dim"), printable(value))
 
 
-def turns(trajectory: dict[str, Any], *, full: bool) -> Iterator[Text]:
-    for step in trajectory.get("steps") or []:
-        source = step.get("source", "")
-        yield Text(printable(f"[{step.get('step_id')}] {source}"), _SPEAKERS.get(source, ""))
-        yield from block(step.get("reasoning_content"), "dim italic", full=full)
-        yield from block(step.get("message"), "dim" if source == "system" else "", full=full)
-        results = list((step.get("observation") or {}).get("results") or [])
-        for call in step.get("tool_calls") or []:
-            yield from _call(call, full=full)
-            for result in [
-                entry for entry in results if entry.get("source_call_id") == call.get("tool_call_id")
-            ]:
-                results.remove(result)
-                yield from block(result.get("content"), "dim", full=full, margin="    | ")
-        for result in results:
-            yield from block(result.get("content"), "dim", full=full, margin="    | ")
-    for number, subagent in enumerate(trajectory.get("subagent_trajectories") or [], 1):
-        yield heading(f"Other session {number}")
-        yield from turns(subagent, full=full)
+def turns(trajectory: Trajectory, *, full: bool) -> Iterator[Text]:
+    """Every session's steps."""
+    for step in readable_steps(trajectory):
+        if isinstance(step, str):
+            yield heading(printable(step))
+            continue
+        yield Text(printable(f"[{step.number}] {step.source}"), _SPEAKERS.get(step.source, ""))
+        yield from block(step.reasoning, "dim italic", full=full)
+        yield from block(step.text, "dim" if step.source == "system" else "", full=full)
+        for call in step.calls:
+            yield Text(printable(f"  > {call.name}"), "bold cyan")
+            for name, value in call.arguments:
+                yield from block(f"{name}: {value}", "cyan", full=full, margin="    ")
+            yield from block(call.result or "", "dim", full=full, margin="    | ")
 
 
 def heading(title: str) -> Text:
+    """A section's title, after an empty line."""
     return Text.assemble("\n", (title, "bold underline"))
 
 
 def block(
-    content: object, style: str = "", *, full: bool, margin: str = "  ", keep: int = CLIP_LINES
+    content: str, style: str = "", *, full: bool, margin: str = "  ", keep: int = CLIP_LINES
 ) -> Iterator[Text]:
     """Every line gets a margin, so none can pass for one of ours. Clipping keeps the start and the end."""
-    if not (text := plain(_text(content)).strip("\n")):
+    if not (text := plain(content).strip("\n")):
         return
     lines = text.split("\n")
     if not full:
@@ -71,36 +75,20 @@ def block(
     yield Text("\n".join(margin + line for line in lines), style)
 
 
-def _call(call: dict[str, Any], *, full: bool) -> Iterator[Text]:
-    yield Text(printable(f"  > {call.get('function_name')}"), "bold cyan")
-    arguments = call.get("arguments")
-    for name, value in arguments.items() if isinstance(arguments, dict) else [("arguments", arguments)]:
-        yield from block(f"{name}: {_text(value)}", "cyan", full=full, margin="    ")
-
-
-def _text(content: object) -> str:
-    if content is None or isinstance(content, str):
-        return content or ""
-    if isinstance(content, list) and all(isinstance(part, dict) and "type" in part for part in content):
-        return "\n".join(str(part.get("text") or f"[{part['type']}]") for part in content)
-    return json.dumps(content, ensure_ascii=False)
-
-
 def _facts(result: Result) -> Iterator[tuple[str, str | None]]:
-    usage = result.usage
     yield "task", result.task
     yield "agent", " ".join(filter(None, [result.agent, result.provenance.agent_version]))
     yield "model", result.provenance.served_model
     yield "message", result.message
-    if result.outcome != Outcome.COMPLETED and result.outcome in RULES:
+    yield "why", (why := explanation(result))
+    if not why and result.outcome != Outcome.COMPLETED and result.outcome in RULES:
         yield "advice", RULES[Outcome(result.outcome)].advice
     if set(result.rewards) - {"reward"}:
-        yield "rewards", ", ".join(f"{key} {value:g}" for key, value in result.rewards.items())
+        yield "rewards", ", ".join(f"{key} {short_figure(value)}" for key, value in result.rewards.items())
     if len(result.attempts) > 1:
         yield "attempts", ", ".join(f"{attempt.number} {attempt.outcome}" for attempt in result.attempts)
-    if usage.calls:
-        tokens = f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out"
-        yield "usage", f"{counted(usage.calls, 'model call')}, {tokens}"
+    yield "usage", usage_words(result.usage) if result.usage.calls else None
+    yield from other_facts(result)
     yield (
         "time",
         ", ".join(f"{phase} {format_duration(seconds)}" for phase, seconds in result.timings.items()),

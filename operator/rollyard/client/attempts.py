@@ -3,17 +3,18 @@
 import difflib
 from dataclasses import dataclass
 
+from rollyard.client.connection import log
 from rollyard.client.targets import Target
 from rollyard.formats.benchmark import BenchmarkPlan, Slot
 from rollyard.formats.result import Result
-from rollyard.ledger.slots import Ledger, read_result
+from rollyard.ledger.slots import UNREADABLE, Ledger, read_result
 from rollyard.storage.layout import Artifacts
 from rollyard.storage.store import Store
 from rollyard.util.errors import RollyardError
 
 
 @dataclass(frozen=True)
-class Choice:
+class RolloutChoice:
     """Which rollouts of a Benchmark are meant."""
 
     task: str | None = None
@@ -22,36 +23,41 @@ class Choice:
 
 
 @dataclass(frozen=True)
-class Found:
+class ChosenRollout:
+    """One rollout's folder."""
+
     artifacts: Artifacts
     result: Result | None  # None while it runs
     slot: Slot | None = None
 
 
-async def find(target: Target, choice: Choice) -> list[Found]:
+async def find(target: Target, choice: RolloutChoice) -> list[ChosenRollout]:
     """At least one rollout. Of a Benchmark's, those that ended, or else those that are running."""
     if target.kind == "rollout":
-        if choice != Choice():
+        if choice != RolloutChoice():
             raise RollyardError("--task, --agent and --replicate choose among a Benchmark's rollouts")
         artifacts = Artifacts(target.uri)
-        return [Found(artifacts, await read_result(target.store, artifacts))]
-    ledger = await Ledger.open(target.store, target.uri)
+        return [ChosenRollout(artifacts, await read_result(target.store, artifacts))]
+    ledger = await Ledger.salvage(target.store, target.uri)
+    if ledger.damage:
+        log.warning("%s", ledger.damage)
     positions = matching_positions(ledger.plan, choice)
 
     def wanted(slot: Slot) -> bool:
         return ledger.plan.position(slot) in positions
 
     counted = [history.counted async for history in ledger.histories(wanted)]
-    found = [Found(ledger.artifacts(each.slot), each.result, each.slot) for each in counted]
+    found = [ChosenRollout(ledger.artifacts(each.slot), each.result, each.slot) for each in counted]
     found = found or [
-        Found(ledger.artifacts(slot), None, slot) for slot in filter(wanted, await ledger.started())
+        ChosenRollout(ledger.artifacts(slot), None, slot) for slot in filter(wanted, await ledger.started())
     ]
     if not found:
         raise RollyardError(f"benchmark/{ledger.plan.name} has stored nothing for that task yet")
     return found
 
 
-def matching_positions(plan: BenchmarkPlan, choice: Choice) -> set[int]:
+def matching_positions(plan: BenchmarkPlan, choice: RolloutChoice) -> set[int]:
+    """The positions that a choice means. Raises if it names what the plan lacks."""
     for broken in plan.broken:
         if broken.name == choice.task:
             raise RollyardError(f"task {broken.name} did not run: {broken.reason}")
@@ -71,9 +77,9 @@ def matching_positions(plan: BenchmarkPlan, choice: Choice) -> set[int]:
     }
 
 
-async def attempt_number(store: Store, found: Found, asked: int | None) -> int | None:
+async def attempt_number(store: Store, found: ChosenRollout, asked: int | None) -> int | None:
     """The one asked for, or else the one that counted, or else the latest. None if there never was one."""
-    if found.result and asked is None:
+    if found.result and found.result.outcome != UNREADABLE and asked is None:
         return found.result.attempt or None
     names = [name.removeprefix("attempt-") for name in await store.folders(found.artifacts.uri)]
     stored = sorted(int(name) for name in names if name.isdecimal())

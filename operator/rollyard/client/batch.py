@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Mapping
 
 from rollyard.api.benchmark import BenchmarkStatus, rollout_name
 from rollyard.api.names import ROLE_LABEL, ROLLOUT_LABEL
@@ -10,10 +10,12 @@ from rollyard.client.connection import Connection, log
 from rollyard.client.follower import Follower
 from rollyard.client.groups import Group, GroupSchedule
 from rollyard.client.result import RolloutResult
+from rollyard.client.retries import ANY_AGENT, RetryPlan, plan_retry
 from rollyard.client.tracker import Deleted, Tracker, has_ended, until
 from rollyard.formats.benchmark import BenchmarkPlan, Slot
 from rollyard.kube.client import BENCHMARKS, PODS, KubeError, Object
-from rollyard.ledger.slots import Ledger
+from rollyard.ledger.slots import UNREADABLE, Ledger
+from rollyard.reports.text import tallied
 from rollyard.util.errors import RollyardError
 
 _QUIET_SECONDS = 30
@@ -44,7 +46,7 @@ class Batch:
         async with self.follower().running() as follower:
             notices = _Notices(self.name)
             async for changed in follower.changes(lambda: schedule.seconds_to_next(time.monotonic())):
-                notices.consider(follower, progressed=bool(changed))
+                notices.consider(follower, changed)
                 if follower.ledger is None:
                     continue
                 plan, now = follower.ledger.plan, time.monotonic()
@@ -66,7 +68,7 @@ class Batch:
         async with self.follower().running() as follower:
             notices = _Notices(self.name)
             async for changed in follower.changes():
-                notices.consider(follower, progressed=bool(changed))
+                notices.consider(follower, changed)
         _raise_if_stopped_short(follower)
         return [result for _, result in sorted(follower.results.items())]
 
@@ -76,8 +78,7 @@ class Batch:
         status = resource["status"]
         if "total" not in status:
             raise BatchFailed(f"benchmark/{self.name} never started: {status.get('message')}")
-        store = self._connection.store
-        return (await self._connection.retried(lambda: Ledger.open(store, status["artifacts"]))).plan
+        return (await self._open_ledger(status)).plan
 
     async def status(self) -> BenchmarkStatus:
         return BenchmarkStatus.model_validate((await self.resource()).get("status") or {})
@@ -93,14 +94,29 @@ class Batch:
             while wait and await self._connection.retried(self._has_pods):  # deleting cancels too
                 await asyncio.sleep(1)
 
-    async def retry(self) -> None:
-        """Runs the unscored slots again, and resumes a halted Benchmark."""
-        spec = (await self.resource())["spec"]
-        if spec.get("cancel"):
-            raise RollyardError(
-                f"benchmark/{self.name} was cancelled, which is final: run it under a new name"
+    async def retry(
+        self, *, redraw: bool = False, base_url: str | Mapping[str, str] | None = None
+    ) -> RetryPlan:
+        """Runs again the slots that the cluster or the model server lost, and resumes a halted Benchmark.
+
+        An unscored slot whose ending the agent may have caused is left alone. `redraw` runs it too, though
+        its first result still counts. `base_url` says where the model is served now, or each agent's.
+        """
+        benchmark, board = await self.resource(), None
+        if "total" in (status := benchmark.get("status") or {}):
+            ledger = await self._open_ledger(status)
+            board = await self._connection.retried(ledger.scoreboard)
+        urls = {ANY_AGENT: base_url} if isinstance(base_url, str) else base_url or {}
+        retry = plan_retry(benchmark, board, redraw=redraw, base_urls=urls)
+        if retry.left_alone:
+            log.warning(
+                "benchmark/%s: leaving %s alone, since the agent may have caused that, and drawing until "
+                "it passes would inflate its score; a redraw runs them again without counting them",
+                *(self.name, tallied(retry.left_alone)),
             )
-        await self.change({"retryRound": spec.get("retryRound", 0) + 1})
+        if retry.changes:
+            await self.change(retry.changes)
+        return retry
 
     async def delete(self) -> None:
         """Cancels it, and removes it and its Rollouts from the cluster. The store keeps everything."""
@@ -130,6 +146,10 @@ class Batch:
         """The Benchmark as the API server has it now."""
         return await Tracker(self._connection, "benchmark", self._resource).refresh()
 
+    async def _open_ledger(self, status: Object) -> Ledger:
+        store = self._connection.store
+        return await self._connection.retried(lambda: Ledger.open(store, status["artifacts"]))
+
     async def _has_pods(self) -> bool:
         slot = Slot(0, 0, 0)
         prefix = rollout_name(self.name, self._resource["metadata"]["uid"], slot).removesuffix(slot.name)
@@ -144,12 +164,17 @@ class _Notices:
         self._name, self._planned = name, False
         self._quiet_since, self._said = time.monotonic(), ""
 
-    def consider(self, follower: Follower, *, progressed: bool) -> None:
+    def consider(self, follower: Follower, changed: set[int]) -> None:
         if follower.ledger and not self._planned:
             self._planned = True
             for task in follower.ledger.plan.broken[:10]:
                 log.warning("benchmark/%s leaves out task %r: %r", self._name, task.name, task.reason)
-        if progressed:
+            if follower.ledger.damage:
+                log.warning("benchmark/%s: %s", self._name, follower.ledger.damage)
+        for result in filter(None, map(follower.results.get, changed)):
+            if result.outcome == UNREADABLE:
+                log.warning("benchmark/%s has an unscored member: %s", self._name, result.message)
+        if changed:
             self._quiet_since = time.monotonic()
         elif time.monotonic() - self._quiet_since > _QUIET_SECONDS:
             reason = follower.waiting_for()
@@ -166,7 +191,8 @@ def _group(plan: BenchmarkPlan, results: dict[int, RolloutResult], index: int) -
     members = _members(plan, index)
     slot = plan.slot(members[0])
     ended = tuple(results[position] for position in members if position in results)
-    return Group(plan.tasks[slot.task].name, plan.agents[slot.agent].name, ended, len(members) - len(ended))
+    task = next((each.task for each in ended if each.outcome != UNREADABLE), plan.tasks[slot.task].name)
+    return Group(task, plan.agents[slot.agent].name, ended, len(members) - len(ended))
 
 
 def _is_planned(resource: Object) -> bool:

@@ -11,7 +11,8 @@ from rollyard.api.agent import AgentSpec
 from rollyard.api.benchmark import BenchmarkSpec, Select
 from rollyard.api.names import API_VERSION
 from rollyard.api.rollout import DatasetTask, InlineTask, RolloutSpec, RunOptions
-from rollyard.client import sources, specs, targets
+from rollyard.client import reattach, sources, specs, targets
+from rollyard.client.attempts import RolloutChoice, find
 from rollyard.client.batch import Batch
 from rollyard.client.connection import RETRY_FOR, Connection, connect
 from rollyard.client.result import RolloutResult
@@ -77,11 +78,13 @@ class Client:
         options: Options | None = None,
         tags: Mapping[str, str] | None = None,
         halt_after: int = 10,
+        env: Mapping[str, str] | None = None,
     ) -> Batch:
-        """Starts a Benchmark, or reattaches to the one called `name` if it has the same spec.
+        """Starts a Benchmark, or reattaches to the one called `name` if that runs the same things.
 
         `tasks` is a folder of tasks, a list of task folders, or a dataset's URI; `names` picks among them.
         `agent` is an AgentSpec's name or its spec. `options` is a Rollout's spec without its agent and task.
+        `env` has the values of the task folders' ${NAME}; nothing is taken from this process's environment.
         """
         select = None if names is None else specs.validated(Select, {"names": names}, "names")
         fields = {
@@ -93,8 +96,11 @@ class Client:
         }
         spec = specs.validated(BenchmarkSpec, fields | await self.agent_fields([agent], name), "the batch")
         uri = sources.dataset_of(tasks)
-        if uri is None:
-            found = await sources.read_tasks(sources.find_folders(sources.as_list(tasks), select))
+        if uri is not None:
+            refuse_variables(uri, env)
+        else:
+            chosen = sources.find_folders(sources.as_list(tasks), select)
+            found = await sources.read_tasks(chosen, variables=env)
             uri = await sources.push(self.connection, found, self._retry_for)
         return await self.start(
             spec.dump() | {"dataset": {"uri": uri}}, name or specs.generated_name("batch")
@@ -113,6 +119,21 @@ class Client:
         resource = await self.connection.retried(lambda: targets.fetch(self.connection, "benchmark", name))
         return Batch(self.connection, resource, reattached=True)
 
+    async def result(
+        self, target: str, *, task: str | None = None, agent: str | None = None, replicate: int | None = None
+    ) -> RolloutResult:
+        """The result of one rollout that has ended, chosen as `rollyard show` chooses it."""
+        connection, choice = self.connection, RolloutChoice(task, agent, replicate)
+        opened = await connection.retried(
+            lambda: targets.resolve(connection, target, "benchmark" if task else "rollout")
+        )
+        found, *others = await connection.retried(lambda: find(opened, choice))
+        if others:
+            raise RollyardError(f"{len(others) + 1} rollouts match: choose one with agent= and replicate=")
+        if found.result is None:
+            raise RollyardError(f"{target} has not ended, so it has no result yet")
+        return RolloutResult(found.result, connection, opened.store)
+
     async def run(
         self,
         task: Location | DatasetTask | InlineTask,
@@ -121,6 +142,7 @@ class Client:
         name: str | None = None,
         options: Options | None = None,
         tags: Mapping[str, str] | None = None,
+        env: Mapping[str, str] | None = None,
     ) -> RolloutResult:
         """Runs one Rollout to its end, graded or not.
 
@@ -129,7 +151,7 @@ class Client:
         """
         chosen = await self._agent(agent, "rollout", name)
         fields = {"agentRef": {"name": chosen}} if isinstance(chosen, str) else {"agent": chosen}
-        source = await self._task_source(task)
+        source = await self._task_source(task, env)
         spec = specs.validated(
             RolloutSpec, _run_options(options, tags) | fields | {"task": source}, "the rollout"
         )
@@ -184,8 +206,11 @@ class Client:
             f"namespace {namespace} has no AgentSpec {agent!r}: apply it, or try {', '.join(near)}"
         )
 
-    async def _task_source(self, task: Location | DatasetTask | InlineTask) -> Object:
+    async def _task_source(
+        self, task: Location | DatasetTask | InlineTask, env: Mapping[str, str] | None
+    ) -> Object:
         if not isinstance(task, str | os.PathLike):
+            refuse_variables("this task", env)
             return {"inline" if isinstance(task, InlineTask) else "dataset": task}
         if sources.dataset_of(task):
             raise TaskError(
@@ -193,7 +218,7 @@ class Client:
             )
         if len(chosen := sources.find_folders([task])) > 1:
             raise TaskError(f"{task} holds {len(chosen)} tasks: give one of them, or use submit")
-        found = await sources.read_tasks(chosen)
+        found = await sources.read_tasks(chosen, variables=env)
         if found.broken:
             raise TaskError(f"{task} cannot run: {found.broken[0].reason}")
         return {
@@ -224,15 +249,16 @@ class Client:
         wanted = await self.connection.retried(
             lambda: kube.request("POST", path, probe, params={"dryRun": "All"})
         )
-        if paths := specs.differences(existing["spec"], wanted["spec"]):
-            tasks = " (its tasks, or their files, are other ones)" * any(
-                "dataset.uri" in path for path in paths
-            )
-            raise specs.NameTaken(
-                f"{kind}/{name} exists with a different {', '.join(paths[:5])}{tasks}: "
-                "use another name, or delete it"
-            )
+        await reattach.check_same(self.connection, existing, wanted["spec"])
         return existing, True
+
+
+def refuse_variables(source: str, env: Mapping[str, str] | None) -> None:
+    """Raises if values were given for tasks that cannot take them, so that none is dropped unnoticed."""
+    if env:
+        raise TaskError(
+            f"{source} cannot take {', '.join(env)}: a task gets its values as its folder is pushed"
+        )
 
 
 def _run_options(options: Options | None, tags: Mapping[str, str] | None) -> Object:

@@ -20,7 +20,7 @@ from rollyard.formats.benchmark import Slot
 from rollyard.kube.client import ROLLOUTS, Object
 from rollyard.kube.watch import Watch
 from rollyard.ledger.scoreboard import Scoreboard
-from rollyard.ledger.slots import READS_AT_ONCE, Ledger, SlotResult
+from rollyard.ledger.slots import READS_AT_ONCE, Ledger, PlanShape, SlotResult
 from rollyard.util.concurrency import prefetched
 
 _BEHIND_SECONDS = 2
@@ -77,8 +77,7 @@ class Follower:
     async def _advance(self, benchmark: Object) -> set[int]:
         spec, status, ended = benchmark["spec"], benchmark.get("status") or {}, has_ended(benchmark)
         if self.ledger is None and "total" in status:
-            store = self._connection.store
-            self.ledger = await self._connection.retried(lambda: Ledger.open(store, status["artifacts"]))
+            self.ledger = await self._connection.retried(lambda: self._open_ledger(spec, status))
             self._board = Scoreboard(self.ledger.plan)
         changed: set[int] = set()
         if self.ledger:
@@ -95,6 +94,11 @@ class Follower:
             self.active.clear()
             changed |= self._settle(self._counted)
         return changed
+
+    async def _open_ledger(self, spec: Object, status: Object) -> Ledger:
+        agents = [agent["name"] for key in ("agentRefs", "agents") for agent in spec.get(key, [])]
+        shape = PlanShape(status.get("tasks", 0), agents, spec.get("rolloutsPerTask", 1))
+        return await Ledger.salvage(self._connection.store, status["artifacts"], shape)
 
     def _should_list(self, ledger: Ledger, done: int, ended: bool) -> bool:
         now = time.monotonic()

@@ -22,6 +22,11 @@ class Group(Sequence[RolloutResult]):
     def graded(self) -> list[RolloutResult]:
         return [result for result in self.results if result.reward is not None]
 
+    @property
+    def scored(self) -> list[RolloutResult]:
+        """The members that count in a mean or a baseline, each as its `score`."""
+        return [result for result in self.results if result.score is not None]
+
     def __iter__(self) -> Iterator[RolloutResult]:
         return iter(self.results)
 

@@ -139,7 +139,7 @@ class AgentTotals:
             self._out_of_range[entry.score] += times
         without_key = entry.outcome == Outcome.NO_REWARD_KEY
         self._without_key += times * without_key
-        if entry.reward is not None or without_key:
+        if entry.reward is not None or (without_key and not entry.doubtful):
             for key, reward in entry.rewards:
                 self._keys[key].add(Fraction(reward), times)
         elif entry.scored:

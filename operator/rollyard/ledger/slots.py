@@ -6,12 +6,15 @@ from collections.abc import AsyncGenerator, Callable
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
-from rollyard.formats.benchmark import PLAN, SLOTS, BenchmarkPlan, Slot
+from msgspec.structs import replace
+
+from rollyard.formats.benchmark import PLAN, SLOTS, BenchmarkPlan, PlannedAgent, PlannedTask, Slot
 from rollyard.formats.capture import Usage
 from rollyard.formats.codec import FormatError
 from rollyard.formats.outcomes import Cause
 from rollyard.formats.result import Provenance, Result
 from rollyard.ledger.entries import LedgerEntry
+from rollyard.ledger.scoreboard import Scoreboard
 from rollyard.storage import layout
 from rollyard.storage.layout import Artifacts
 from rollyard.storage.store import NotFound, Store
@@ -21,12 +24,20 @@ READS_AT_ONCE = 32
 UNREADABLE = "ResultUnreadable"  # the outcome of a rollout whose result.json is damaged; it is never stored
 
 
-async def read_result(store: Store, artifacts: Artifacts, agent: str = "", task: str = "") -> Result | None:
+class StoredResult(NamedTuple):
+    """`result.artifacts` is where it was found, and `origin` where it was written: a run can be copied."""
+
+    result: Result
+    origin: str
+
+
+async def read_stored(
+    store: Store, artifacts: Artifacts, agent: str = "", task: str = ""
+) -> StoredResult | None:
     """A rollout's result, or None until it has ended.
 
     A damaged file reads as an unscored result with the outcome UNREADABLE, whose message names the file.
-    So it stops no reader, and every reader counts it. `artifacts` is where the file was found, since the
-    stored value is stale in a run that was copied elsewhere.
+    So it stops no reader, and every reader counts it.
     """
     try:
         result = await store.load(artifacts.result, Result)
@@ -46,9 +57,13 @@ async def read_result(store: Store, artifacts: Artifacts, agent: str = "", task:
             completion_time="",
             provenance=Provenance(),
         )
-    if result:
-        result.artifacts = artifacts.uri
-    return result
+    return StoredResult(replace(result, artifacts=artifacts.uri), result.artifacts) if result else None
+
+
+async def read_result(store: Store, artifacts: Artifacts) -> Result | None:
+    """As `read_stored`, for those who need only the result."""
+    stored = await read_stored(store, artifacts)
+    return stored.result if stored else None
 
 
 class SlotResult(NamedTuple):
@@ -56,6 +71,7 @@ class SlotResult(NamedTuple):
 
     entry: LedgerEntry
     result: Result
+    origin: str = ""  # as in StoredResult
 
     @property
     def slot(self) -> Slot:
@@ -69,6 +85,14 @@ class SlotHistory(NamedTuple):
     counted: SlotResult
 
 
+class PlanShape(NamedTuple):
+    """What a Benchmark in the cluster says of its plan."""
+
+    tasks: int
+    agents: list[str]
+    rollouts_per_task: int
+
+
 @dataclass(frozen=True)
 class Ledger:
     """Reads a Benchmark's folder."""
@@ -76,6 +100,7 @@ class Ledger:
     store: Store
     uri: str  # the Benchmark's `status.artifacts`
     plan: BenchmarkPlan
+    damage: str | None = None  # what is wrong with plan.json, if `plan` was rebuilt
 
     @classmethod
     async def open(cls, store: Store, uri: str) -> Self:
@@ -84,14 +109,26 @@ class Ledger:
             raise NotFound(f"{uri} has no {PLAN}: name a Benchmark's status.artifacts, once it has started")
         return cls(store, uri.rstrip("/"), plan)
 
+    @classmethod
+    async def salvage(cls, store: Store, uri: str, shape: PlanShape | None = None) -> Self:
+        """As `open`, but a damaged plan.json is rebuilt from the slots, for those who only read results."""
+        try:
+            return await cls.open(store, uri)
+        except FormatError as error:
+            plan = await _rebuild_plan(store, uri, shape or PlanShape(0, [], 1))
+            if not plan.total:
+                raise
+            damage = f"{error}; the plan was rebuilt from the results, so it may lack slots that never began"
+            return cls(store, uri.rstrip("/"), plan, damage)
+
     def artifacts(self, slot: Slot) -> Artifacts:
         return Artifacts(layout.slot_folder(self.uri, slot.name))
 
     async def read(self, slot: Slot) -> SlotResult | None:
         """None until that round of the slot has ended."""
         agent, task = self.plan.agents[slot.agent].name, self.plan.tasks[slot.task].name
-        result = await read_result(self.store, self.artifacts(slot), agent, task)
-        return SlotResult(LedgerEntry.of(self.plan, slot, result), result) if result else None
+        stored = await read_stored(self.store, self.artifacts(slot), agent, task)
+        return SlotResult(LedgerEntry.of(self.plan, slot, stored.result), *stored) if stored else None
 
     async def started(self) -> list[Slot]:
         """Every round of every slot that has written anything, in the plan's order and oldest first."""
@@ -112,3 +149,40 @@ class Ledger:
             async for rounds in reads:
                 if rounds:
                     yield SlotHistory(rounds, min(rounds, key=lambda each: each.entry.precedence))
+
+    async def scoreboard(self) -> Scoreboard:
+        """With every round of every slot recorded."""
+        board = Scoreboard(self.plan)
+        async for history in self.histories():
+            for each in history.rounds:
+                board.record(each.entry)
+        return board
+
+
+async def _rebuild_plan(store: Store, uri: str, shape: PlanShape) -> BenchmarkPlan:
+    """A slot's name has its place in the plan, and its result has the names of its task and agent."""
+    slots = sorted(filter(None, map(Slot.parse, await store.folders(layout.join(uri, SLOTS)))))
+    tasks: dict[int, PlannedTask] = {}
+    agents = {number: PlannedAgent(name=name, spec={}) for number, name in enumerate(shape.agents)}
+
+    async def read(slot: Slot) -> tuple[Slot, Result | None]:
+        return slot, await read_result(store, Artifacts(layout.slot_folder(uri, slot.name)))
+
+    async for slot, result in prefetched(read, slots, READS_AT_ONCE):
+        if result and result.outcome != UNREADABLE:
+            digest, mode = result.provenance.task_digest or "", result.provenance.capture_mode
+            tasks[slot.task] = PlannedTask(name=result.task, digest=digest, metadata=result.metadata)
+            if mode or slot.agent not in agents:
+                agents[slot.agent] = PlannedAgent(name=result.agent, spec={"capture": {"mode": mode}})
+    task_count = max([shape.tasks, *(slot.task + 1 for slot in slots)])
+    agent_count = max([len(shape.agents), *(slot.agent + 1 for slot in slots)])
+    return BenchmarkPlan(
+        namespace="",
+        name=uri.rstrip("/").rpartition("/")[2],
+        uid="",
+        created="",
+        dataset="",
+        tasks=[tasks.get(n) or PlannedTask(name=f"(task {n})", digest="") for n in range(task_count)],
+        agents=[agents.get(n) or PlannedAgent(name=f"(agent {n})", spec={}) for n in range(agent_count)],
+        rollouts_per_task=max([shape.rollouts_per_task, *(slot.replicate + 1 for slot in slots)]),
+    )

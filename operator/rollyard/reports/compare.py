@@ -67,6 +67,8 @@ def _compare(run: RunResults, agent: int, baseline: RunResults, other: int) -> C
         warnings.append(
             f"{counted(len(damaged), 'damaged result')} left out of the baseline: {listed(damaged, 3)}"
         )
+    if baseline is not run and baseline.plan_damage:
+        warnings.append(baseline.plan_damage)
     ends = [*ours.limits, *theirs.limits]
     reach = Fraction(max(ends)) - Fraction(min(ends))
     return Comparison(

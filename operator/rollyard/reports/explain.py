@@ -1,10 +1,14 @@
-"""Says why a rollout is doubtful or tampered, and what to do about it. Every output uses these words."""
+"""A result in words, such as why it is doubtful or tampered. Every output uses the same ones."""
 
+from collections.abc import Iterable
+
+from rollyard.formats.capture import Usage
 from rollyard.formats.outcomes import Doubt
 from rollyard.formats.result import Result
 from rollyard.formats.tampering import Tampering
+from rollyard.reports.summary import FlaggedRollout
 from rollyard.reports.text import short_figure
-from rollyard.util.text import listed
+from rollyard.util.text import counted, listed
 
 
 def score_words(result: Result) -> str:
@@ -14,6 +18,14 @@ def score_words(result: Result) -> str:
     return "no reward" + (" (unscored)" if result.score is None else " (counts as 0)")
 
 
+def usage_words(usage: Usage) -> str:
+    """A rollout's calls and tokens. Tokens that the server did not report are unknown, not 0."""
+    calls = counted(usage.calls, "model call")
+    if usage.input_tokens is None or usage.output_tokens is None:
+        return f"{calls}, tokens unknown: the server reported no usage for {usage.unmetered_calls:,}"
+    return f"{calls}, {usage.input_tokens:,} tokens in, {usage.output_tokens:,} out"
+
+
 def explanation(result: Result) -> str | None:
     """None for a rollout that is neither."""
     sentences = [
@@ -21,6 +33,26 @@ def explanation(result: Result) -> str | None:
         *(_doubt(result.doubt, result.score) if result.doubt else []),
     ]
     return " ".join(map(_sentence, sentences)) or None
+
+
+def flagged_rollouts(results: Iterable[tuple[int, Result]]) -> dict[str, list[FlaggedRollout]]:
+    """Lists the `tampered` and the `doubtful` among results, each of which comes with its replicate."""
+    flagged: dict[str, list[FlaggedRollout]] = {"tampered": [], "doubtful": []}
+    for replicate, result in results:
+        for word, evidence in (("tampered", result.tampering), ("doubtful", result.doubt)):
+            if evidence:
+                flagged[word].append(
+                    FlaggedRollout(
+                        task=result.task,
+                        agent=result.agent,
+                        replicate=replicate,
+                        outcome=result.outcome,
+                        score=result.score,
+                        explanation=explanation(result) or "",
+                        artifacts=result.artifacts,
+                    )
+                )
+    return flagged
 
 
 def _doubt(doubt: Doubt, score: float | None) -> list[str]:

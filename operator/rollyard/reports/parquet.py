@@ -1,40 +1,49 @@
 """One fixed schema for each kind of row, so that the files of different runs can be read as one dataset."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, BinaryIO
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+from msgspec import inspect
 
 from rollyard.formats import codec
-from rollyard.reports.rows import Kind, Row
+from rollyard.record.samples import Sample
+from rollyard.reports.columns import RESULT_COLUMNS, field_types
+from rollyard.reports.rows import Row, RowKind
 
 ROW_GROUP_BYTES = 16 << 20
 _BATCH_OVERHEAD = 16 << 10  # what a batch's buffers and objects take beyond their contents
 
-# Their keys vary from run to run, and not every reader has a map type.
-_AS_JSON = ("rewards", "tags", "tools")
-
 _TEXT = pa.string()
+_SCALARS = {
+    inspect.StrType: _TEXT,
+    inspect.IntType: pa.int32(),
+    inspect.FloatType: pa.float64(),
+    inspect.BoolType: pa.bool_(),
+}
+
+
+def _arrow_type(kind: inspect.Type) -> Any:
+    """Anything else, such as a dict, is JSON text: its keys vary, and not every reader has a map type."""
+    if isinstance(kind, inspect.ListType):
+        return pa.list_(_arrow_type(kind.item_type))
+    if isinstance(kind, inspect.StructType):
+        return pa.struct(_arrow_types(field_types(kind.cls)))
+    return _SCALARS.get(type(kind), _TEXT)
+
+
+def _arrow_types(kinds: Mapping[str, inspect.Type]) -> dict[str, Any]:
+    return {name: _arrow_type(kind) for name, kind in kinds.items() if name != "format_version"}
+
+
 _SHARED = {
     "formatVersion": pa.int32(),
-    "rollout": _TEXT,
-    "rollout_uid": _TEXT,
-    "attempt": pa.int32(),
+    **_arrow_types(RESULT_COLUMNS),
     "counted": pa.bool_(),
     "group_id": _TEXT,
-    "task": _TEXT,
     "task_digest": _TEXT,
-    "agent": _TEXT,
-    "reward": pa.float64(),
-    "score": pa.float64(),
-    "rewards": _TEXT,
-    "outcome": _TEXT,
-    "cause": _TEXT,
-    "context_limited": pa.bool_(),
-    "tags": _TEXT,
-    "artifacts": _TEXT,
     "index": pa.int32(),
     "masked": pa.bool_(),
     "masked_by": _TEXT,
@@ -53,29 +62,21 @@ _MESSAGE = {
     "tool_call_id": _TEXT,
 }
 _OWN = {
-    Kind.SAMPLES: {
-        "input_ids": pa.list_(pa.int32()),
-        "loss_mask": pa.list_(pa.int8()),
-        "logprobs": pa.list_(pa.float64()),
-        "prompt_length": pa.int32(),
-        "calls": pa.list_(pa.int32()),
-        "start_reason": _TEXT,
-        "stop_reason": _TEXT,
-        "is_last": pa.bool_(),
-        "weight_versions": pa.list_(_TEXT),
-        "masked_tokens": pa.int32(),
-    },
-    Kind.CONVERSATIONS: {"messages": pa.list_(pa.struct(_MESSAGE)), "tools": _TEXT},
+    RowKind.SAMPLES: _arrow_types(field_types(Sample)) | {"loss_mask": pa.list_(pa.int8())},
+    RowKind.CONVERSATIONS: {"messages": pa.list_(pa.struct(_MESSAGE)), "tools": _TEXT},
 }
 
 
-def schema_of(kind: Kind) -> Any:
+def schema_of(kind: RowKind) -> Any:
+    """The pyarrow schema of one kind of row."""
     return pa.schema(_SHARED | _OWN[kind])
 
 
 @contextlib.contextmanager
-def open_parquet(file: BinaryIO, kind: Kind) -> Iterator[Callable[[list[Row]], None]]:
+def open_parquet(file: BinaryIO, kind: RowKind) -> Iterator[Callable[[list[Row]], None]]:
+    """Yields what to call with each rollout's rows."""
     schema = schema_of(kind)
+    texts = [field.name for field in schema if field.type == _TEXT]
     waiting: list[Any] = []
     size = 0
 
@@ -89,7 +90,8 @@ def open_parquet(file: BinaryIO, kind: Kind) -> Iterator[Callable[[list[Row]], N
     def write(rows: list[Row]) -> None:
         nonlocal size
         flat = [
-            row | {key: codec.encode(row[key]).decode() for key in _AS_JSON if key in row} for row in rows
+            row | {key: codec.encode(row[key]).decode() for key in texts if isinstance(row[key], dict | list)}
+            for row in rows
         ]
         waiting.append(pa.RecordBatch.from_pylist(flat, schema))
         size += waiting[-1].nbytes + _BATCH_OVERHEAD

@@ -1,24 +1,21 @@
 """What, besides the agent's skill, could explain a difference between two scores."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from collections.abc import Iterable, Iterator
 
 import msgspec
 
+from rollyard.formats.result import Provenance
 from rollyard.ledger.slots import SlotResult
 from rollyard.reports.results import RunResults
+from rollyard.util.differences import changed_paths
 from rollyard.util.text import counted, listed
 
 # The fields of `Provenance` that belong to the whole run, by their names in result.json.
 _FIELDS = {
-    "agentVersion": "agent_version",
-    "baseURL": "base_url",
-    "servedModel": "served_model",
-    "weightVersions": "weight_versions",
-    "captureMode": "capture_mode",
-    "isolation": "isolation",
-    "rollyardVersion": "rollyard_version",
+    field.encode_name: field.name
+    for field in msgspec.structs.fields(Provenance)
+    if field.name not in ("task_digest", "image_id", "agent_digest")
 }
 
 
@@ -28,7 +25,7 @@ def distinct_values(ended: Iterable[SlotResult]) -> dict[str, list[str]]:
     for each in ended:
         for name, attribute in _FIELDS.items():
             if value := getattr(each.result.provenance, attribute):
-                seen[name].update([value] if isinstance(value, str) else value)
+                seen[name].update(value if isinstance(value, list) else [str(value)])
     return {name: sorted(seen[name]) for name in _FIELDS if name in seen}
 
 
@@ -52,15 +49,15 @@ def differences(
             yield f"{name} differs: {listed(value)}, against {listed(old_values[name])} in the baseline"
 
     spec, old_spec = run.plan.agents[agent].spec, baseline.plan.agents[other].spec
-    if spec and old_spec and (paths := list(_changed(spec, old_spec))):
+    if spec and old_spec and (paths := list(changed_paths(spec, old_spec))):
         yield f"the agent's spec differs in {listed(paths)}"
 
     template, old_template = run.plan.template, baseline.plan.template
-    if template and old_template and (paths := list(_changed(template, old_template))):
+    if template and old_template and (paths := list(changed_paths(template, old_template))):
         yield f"the template differs in {listed(paths)}"
 
     pinned, old_pinned = (msgspec.to_builtins(each.plan.pinned) for each in (run, baseline))
-    if pinned and old_pinned and (paths := list(_changed(pinned, old_pinned))):
+    if pinned and old_pinned and (paths := list(changed_paths(pinned, old_pinned))):
         yield f"the chart's settings differ in {listed(paths)}"
 
 
@@ -71,12 +68,3 @@ def _images(run: RunResults, ended: Iterable[SlotResult]) -> dict[str, set[str]]
         if image := each.result.provenance.image_id:
             images[run.plan.tasks[each.slot.task].name].add(image.rpartition("@")[2])
     return images
-
-
-def _changed(new: Mapping[str, Any], old: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
-    """Paths without their values: a report gets passed around, and a spec may be private."""
-    for key in sorted(new.keys() | old.keys()):
-        if isinstance(new.get(key), dict) and isinstance(old.get(key), dict):
-            yield from _changed(new[key], old[key], f"{prefix}{key}.")
-        elif new.get(key) != old.get(key):
-            yield prefix + key

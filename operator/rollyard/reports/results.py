@@ -13,7 +13,10 @@ from rollyard.storage.store import NotFound, Store
 class RunResults:
     """A Benchmark's plan and results."""
 
-    def __init__(self, uri: str, plan: BenchmarkPlan, histories: Iterable[SlotHistory]) -> None:
+    def __init__(
+        self, uri: str, plan: BenchmarkPlan, histories: Iterable[SlotHistory], plan_damage: str | None = None
+    ) -> None:
+        self.plan_damage = plan_damage
         self.uri, self.plan, self.histories = uri, plan, list(histories)
         self.ended = [history.counted for history in self.histories]  # in the plan's order
         self.board = Scoreboard(plan)
@@ -32,8 +35,10 @@ class RunResults:
 
 async def read_benchmark(store: Store, uri: str) -> RunResults:
     """Every round of every slot."""
-    ledger = await Ledger.open(store, uri)
-    return RunResults(ledger.uri, ledger.plan, [history async for history in ledger.histories()])
+    ledger = await Ledger.salvage(store, uri)
+    return RunResults(
+        ledger.uri, ledger.plan, [history async for history in ledger.histories()], ledger.damage
+    )
 
 
 async def read_rollout(store: Store, uri: str) -> RunResults:

@@ -9,11 +9,11 @@ import msgspec
 
 from rollyard.ledger.scores import AgentTotals
 from rollyard.ledger.slots import SlotHistory, SlotResult
-from rollyard.reports.explain import explanation
+from rollyard.reports.explain import flagged_rollouts
 from rollyard.reports.metadata import group_tasks
 from rollyard.reports.provenance import distinct_values
 from rollyard.reports.results import RunResults
-from rollyard.reports.summary import AgentSummary, FlaggedRollout, MetadataGroup, ReportSummary, TaskScore
+from rollyard.reports.summary import AgentSummary, MetadataGroup, ReportSummary, TaskScore
 from rollyard.reports.warnings import run_warnings
 
 PHASES = ("pending", "setup", "agent", "grading", "upload")
@@ -28,6 +28,7 @@ def summarize(run: RunResults, by: Sequence[str] = ()) -> ReportSummary:
     cells: _Cells = defaultdict(list)
     for each in run.ended:
         cells[each.slot.task, each.slot.agent].append(each)
+    flagged = flagged_rollouts((each.slot.replicate, each.result) for each in run.ended)
     return ReportSummary(
         namespace=plan.namespace,
         name=plan.name,
@@ -45,22 +46,9 @@ def summarize(run: RunResults, by: Sequence[str] = ()) -> ReportSummary:
         groups=[group for key in dict.fromkeys(by) for group in _groups(run, cells, key)],
         warnings=list(run_warnings(run, scores)),
         broken=plan.broken,
-        doubtful=[flagged(each) for each in run.ended if each.result.doubt],
-        tampered=[flagged(each) for each in run.ended if each.result.tampering],
+        doubtful=flagged["doubtful"],
+        tampered=flagged["tampered"],
         tasks=list(_task_scores(run, cells)),
-    )
-
-
-def flagged(each: SlotResult) -> FlaggedRollout:
-    """A doubtful or tampered rollout, as a report lists it."""
-    return FlaggedRollout(
-        task=each.entry.task,
-        agent=each.entry.agent,
-        replicate=each.slot.replicate,
-        outcome=each.result.outcome,
-        score=each.result.score,
-        explanation=explanation(each.result) or "",
-        artifacts=each.result.artifacts,
     )
 
 

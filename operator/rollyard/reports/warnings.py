@@ -13,12 +13,16 @@ def run_warnings(run: RunResults, scores: Sequence[AgentSummary]) -> Iterator[st
     """Those of the whole run, and then each agent's."""
     if missing := run.plan.total - len(run.ended):
         yield f"{missing:,} of {counted(run.plan.total, 'rollout')} with no result: the scores are partial"
+    if run.plan_damage:
+        yield run.plan_damage
     if damaged := run.damaged:
         yield f"{counted(len(damaged), 'damaged result')} left out: {listed(damaged, 3)}"
     if unscored := Counter(each.result.outcome for each in run.ended if not each.entry.scored):
         yield f"{counted(unscored.total(), 'unscored rollout')} left out of the means: {tallied(unscored)}"
     if charged := sum(each.entry.doubtful and each.entry.scored for each in run.ended):
         yield f"{counted(charged, 'doubtful rollout')} counted in the means: the bounds allow for any score"
+    if unmetered := sum(each.result.usage.input_tokens is None for each in run.ended):
+        yield f"{counted(unmetered, 'rollout')} with unknown token usage left out of the mean tokens"
     if broken := [task.name for task in run.plan.broken]:
         yield f"{counted(len(broken), 'selected task')} could not run: {listed(broken)}"
     for score, totals in zip(scores, run.board.agents, strict=True):

@@ -13,7 +13,11 @@ def parse_duration(text: str) -> float:
     return sum(float(number) * _SECONDS[unit] for number, unit in re.findall(r"([0-9.]+)(ms|s|m|h)", text))
 
 
-def format_duration(seconds: float) -> str:
+def format_duration(seconds: float, *, brief: bool = False) -> str:
+    """As in 1h30m. `brief` is for ages: it keeps one unit, which may be days."""
+    for unit, length in (("d", 86400), ("h", 3600), ("m", 60)):
+        if brief and seconds >= 2 * length:
+            return f"{seconds // length:.0f}{unit}"
     if seconds < 10:
         return f"{round(seconds, 1):g}s"
     minutes, whole_seconds = divmod(round(seconds), 60)

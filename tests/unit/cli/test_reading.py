@@ -8,11 +8,11 @@ from typer.testing import CliRunner
 from rollyard.cli.main import build
 from rollyard.formats.benchmark import BrokenTask
 from rollyard.util.errors import RollyardError
-from tests.unit.reports.runs import StoredRun
+from tests.unit.reports.runs import StoredRun, atif
 
 HOSTILE = "[bold red]x[/] :smile: \x1b[2J\x1b]0;title\x07\rover\u202e\nreward 1  Succeeded"
 STEPS = [
-    {"step_id": 1, "source": "user", "message": [{"type": "text", "text": "Fix it."}]},
+    {"step_id": 1, "source": "user", "message": "Fix it."},
     {
         "step_id": 2,
         "source": "agent",
@@ -21,7 +21,7 @@ STEPS = [
         "observation": {"results": [{"source_call_id": "c", "content": "\n".join(map(str, range(100)))}]},
     },
 ]
-FILES = {"trajectory.json": json.dumps({"steps": STEPS}), "grader.log": b"1 failed \xff\x1b[0m\n"}
+FILES = {**atif(*STEPS), "grader.log": b"1 failed \xff\x1b[0m\n"}
 
 
 @pytest.fixture

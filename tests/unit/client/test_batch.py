@@ -111,6 +111,33 @@ async def test_after_a_retry_neither_the_old_phase_nor_an_old_unscored_result_co
     assert await drain(groups) == [("retried", [1], 0)]
 
 
+async def test_a_retry_keeps_an_ending_that_the_agent_may_have_caused(staged):
+    stage = await staged(["kept", "lost"], 1)
+    stage.end((0, 0, 0), None, "GraderTimeout")
+    stage.end((1, 0, 0), None, "Disrupted")
+    stage.set_status(phase="Failed", done=2)
+    stage.retry()
+    groups = stage.batch.groups()
+    assert shape(await anext(groups)) == ("kept", [None], 0)
+    stage.end((1, 0, 0, 1), None, "SandboxLost")
+    [member] = (await anext(groups)).scored
+    assert (member.reward, member.score, member.doubt, member.tampering) == (None, 0, None, None)
+    assert isinstance(member, rollyard.Result)
+    await groups.aclose()
+
+
+@pytest.mark.parametrize(
+    ("file", "scores"), [("slots/t0-a0-n1/result.json", [1, None]), ("plan.json", [1, 0])]
+)
+async def test_a_damaged_file_is_named_and_stops_no_group(staged, caplog, file, scores):
+    stage = await staged(["t"], 2)
+    stage.end((0, 0, 0), 1)
+    stage.end((0, 0, 1), 0)
+    stage.run.write(file, "{")
+    assert await drain(stage.batch.groups()) == [("t", scores, 0)]
+    assert file in caplog.text
+
+
 async def test_it_rides_out_the_api_server_and_the_store(staged, caplog):
     stage = await staged(["t"], 1)
     stage.refusals, stage.store.failures = [503, 429, 500], 3

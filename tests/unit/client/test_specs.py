@@ -1,7 +1,7 @@
 import pytest
 
 from rollyard.api.benchmark import Select
-from rollyard.client import sources, specs, targets
+from rollyard.client import reattach, sources, specs, targets
 from rollyard.client.forward import choose_backend
 from rollyard.util.errors import RollyardError
 
@@ -29,9 +29,9 @@ def test_anything_else_is_refused_before_it_reaches_a_url(text):
 
 def test_specs_differ_only_in_their_immutable_fields():
     spec = {"agents": [{"name": "a"}], "template": {"spec": {"tags": {"step": "1"}}}, "parallelism": 1}
-    assert specs.differences(spec | {"parallelism": 9, "cancel": True, "retryRound": 2}, spec) == []
+    assert reattach.differences(spec | {"parallelism": 9, "cancel": True, "retryRound": 2}, spec) == []
     other = spec | {"agents": [{"name": "b"}], "template": {"spec": {"tags": {"step": "2"}}}}
-    assert specs.differences(spec, other) == ["spec.agents", "spec.template.spec.tags.step"]
+    assert reattach.differences(spec, other) == ["spec.agents", "spec.template.spec.tags.step"]
 
 
 @pytest.mark.parametrize("hint", ["My Tasks_v2", "日本語", "", "a" * 23 + "-b" * 200])

@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 
 from rollyard.formats import codec
 from rollyard.reports.parquet import schema_of
-from rollyard.reports.rows import Kind
+from rollyard.reports.rows import RowKind
 from rollyard.reports.summary import ReportSummary
 
 V1 = Path(__file__).parent / "v1" / "results"
@@ -29,11 +29,11 @@ def test_samples_keep_their_columns_and_types():
     assert (row["task"], row["reward"], row["tags"]) == ("count-errors", 0, {"step": "12"})
     assert (len(row["input_ids"]), sum(row["loss_mask"])) == (246, 86)
     assert table.to_pylist() == [row | {"tags": '{"step":"12"}', "rewards": '{"reward":0.0}'}]
-    today = schema_of(Kind.SAMPLES)
+    today = schema_of(RowKind.SAMPLES)
     assert [field.type for field in table.schema] == [today.field(name).type for name in table.column_names]
 
 
 def test_conversations_keep_their_columns():
     row = json.loads((V1 / "conversations.jsonl").read_text())
-    assert row.keys() <= set(schema_of(Kind.CONVERSATIONS).names)
+    assert row.keys() <= set(schema_of(RowKind.CONVERSATIONS).names)
     assert row["messages"][4] == {"role": "tool", "content": "5", "tool_call_id": "call_2_0"}

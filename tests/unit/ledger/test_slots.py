@@ -36,7 +36,7 @@ async def test_each_slot_has_its_rounds_and_the_one_that_counts(ledger):
 )
 async def test_a_damaged_result_reads_as_one_that_was_lost(ledger, tmp_path, data):
     (tmp_path / "slots/t0-a0-n0/result.json").write_bytes(data)
-    entry, result = await ledger.read(Slot(0, 0, 0))
+    entry, result, _ = await ledger.read(Slot(0, 0, 0))
     assert (result.outcome, result.score, result.task, entry.lost) == ("ResultUnreadable", None, "x", True)
     assert "t0-a0-n0/result.json" in result.message
 

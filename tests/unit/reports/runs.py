@@ -1,10 +1,28 @@
 """Writes a made-up Benchmark into a folder, in the formats that the operator writes."""
 
+import json
+
 from rollyard.formats import codec
 from rollyard.formats.benchmark import BenchmarkPlan, PlannedAgent, PlannedTask, Slot
 from rollyard.formats.capture import Usage
 from rollyard.formats.outcomes import RULES
 from rollyard.formats.result import Provenance, Result
+from rollyard.record.samples import Sample
+
+
+def samples(*firsts):
+    rows = [
+        Sample(input_ids=[first, 2, 3], loss_mask=[0, 1, 1], logprobs=[0, -0.1, -1e-9], prompt_length=1)
+        for first in firsts
+    ]
+    return {"samples.jsonl": b"".join(codec.encode(row) + b"\n" for row in rows)}
+
+
+def atif(*steps, **fields):
+    agent = {"name": "a", "version": "1"}
+    head = {"schema_version": "ATIF-v1.8", "session_id": "s", "agent": agent}
+    numbered = [{"step_id": number, **step} for number, step in enumerate(steps, 1)]
+    return {"trajectory.json": json.dumps({**head, "steps": numbered, **fields})}
 
 
 class StoredRun:

@@ -6,36 +6,26 @@ import pytest
 
 from rollyard.formats import codec
 from rollyard.formats.result import AttemptSummary, Result
-from rollyard.record.samples import Sample
 from rollyard.reports import parquet
 from rollyard.reports.rows import group_id
 from rollyard.util.errors import RollyardError
-from tests.unit.reports.runs import StoredRun
+from tests.unit.reports.runs import StoredRun, atif, samples
 
 CALL = {"tool_call_id": "c1", "function_name": "bash", "arguments": {"command": "ls é"}}
-TRAJECTORY = {
-    "agent": {"tool_definitions": [{"type": "function"}]},
-    "steps": [
-        {"source": "user", "message": "do it"},
-        {"source": "agent", "message": "an example", "is_copied_context": True},
-        {"source": "system", "message": "The context was compacted.", "extra": {"event": "compaction"}},
-        {
-            "source": "agent",
-            "message": "",
-            "tool_calls": [CALL],
-            "observation": {"results": [{"source_call_id": "c1", "content": "a.txt"}]},
-        },
-    ],
-    "subagent_trajectories": [{"steps": [{"source": "agent", "message": "a side job"}]}],
-}
-
-
-def samples(*firsts):
-    rows = [
-        Sample(input_ids=[first, 2, 3], loss_mask=[0, 1, 1], logprobs=[0, -0.1, -1e-9], prompt_length=1)
-        for first in firsts
-    ]
-    return {"samples.jsonl": b"".join(codec.encode(row) + b"\n" for row in rows)}
+SIDE = json.loads(atif({"source": "agent", "message": "a side job"})["trajectory.json"])
+TRAJECTORY = atif(
+    {"source": "user", "message": "do it"},
+    {"source": "agent", "message": "an example", "is_copied_context": True},
+    {"source": "system", "message": "The context was compacted.", "extra": {"event": "compaction"}},
+    {
+        "source": "agent",
+        "message": "",
+        "tool_calls": [CALL],
+        "observation": {"results": [{"source_call_id": "c1", "content": "a.txt"}]},
+    },
+    agent={"name": "a", "version": "1", "tool_definitions": [{"type": "function"}]},
+    subagent_trajectories=[SIDE | {"extra": {"session": "subagent"}}],
+)["trajectory.json"]
 
 
 @pytest.fixture
@@ -127,7 +117,7 @@ def test_rollouts_outside_a_benchmark_are_grouped_by_task_agent_and_tags(run):
     def group(slot, **changes):
         stored = json.loads((run.folder / "slots" / slot / "result.json").read_text())
         alone = {**stored, "artifacts": f"s3://b/rollouts/ns/{slot}-1a2b", **changes}
-        return group_id(codec.decode(json.dumps(alone), Result, slot))
+        return group_id(codec.decode(json.dumps(alone), Result, slot), alone["artifacts"])
 
     assert group("t0-a0-n1") == group("t0-a0-n2")
     assert len({group("t0-a0-n1"), group("t0-a0-n1", tags={"step": "2"}), group("t1-a0-n0")}) == 3
@@ -135,7 +125,7 @@ def test_rollouts_outside_a_benchmark_are_grouped_by_task_agent_and_tags(run):
 
 def test_text_mode_gives_a_conversation_for_each_session(export, tmp_path):
     run = StoredRun(tmp_path / "text", "x")
-    uri = run.end((0, 0, 0), 1, files={"trajectory.json": json.dumps(TRAJECTORY)})
+    uri = run.end((0, 0, 0), 1, files={"trajectory.json": TRAJECTORY})
     (main, side), _ = export(uri)
     call = {"id": "c1", "type": "function", "function": {"name": "bash", "arguments": '{"command": "ls é"}'}}
     assert main["messages"] == [
@@ -149,6 +139,16 @@ def test_text_mode_gives_a_conversation_for_each_session(export, tmp_path):
     assert [message.get("weight") for message in masked] == [None, 0, 0, None]
 
 
+def test_calls_that_shared_no_history_are_not_exported_as_one_conversation(export, tmp_path):
+    def exchange(text):
+        return {"source": "user", "message": text}, {"source": "agent", "message": text.upper()}
+
+    remark = {"source": "system", "message": "A new history.", "extra": {"event": "new_history"}}
+    files = atif(*exchange("one"), remark, *exchange("two"))
+    rows, _ = export(StoredRun(tmp_path / "text", "x").end((0, 0, 0), 1, files=files))
+    assert [[each["content"] for each in row["messages"]] for row in rows] == [["one", "ONE"], ["two", "TWO"]]
+
+
 def without_nulls(value):
     if isinstance(value, dict):
         return {key: without_nulls(each) for key, each in value.items() if each is not None}
@@ -159,7 +159,7 @@ def without_nulls(value):
 def test_parquet_holds_what_jsonl_does(export, rollyard, run, tmp_path, monkeypatch, kind):
     monkeypatch.setattr(parquet, "ROW_GROUP_BYTES", 1)
     for slot in ("t0-a0-n1", "t0-a0-n3"):
-        run.write(f"slots/{slot}/attempt-1/trajectory.json", json.dumps(TRAJECTORY))
+        run.write(f"slots/{slot}/attempt-1/trajectory.json", TRAJECTORY)
     rollyard("export", run.uri, "--rows", kind, "--out", tmp_path / "rows.parquet")
     file = pq.ParquetFile(tmp_path / "rows.parquet")
     rows = [
@@ -193,7 +193,7 @@ def test_an_export_without_rows_says_why_and_keeps_the_earlier_file(rollyard, tm
     uri = StoredRun(tmp_path / "text", "x").end((0, 0, 0), 1, provenance={"capture_mode": "Text"})
     (tmp_path / "rows.jsonl").write_text("earlier")
     with pytest.raises(RollyardError, match="left out 1: captured in Text mode"):
-        rollyard("export", uri, "--rows", "samples", "--out", tmp_path / "rows.jsonl")
+        rollyard("export", uri, "--rows", "samples", "--out", tmp_path / "rows.jsonl", "--overwrite")
     assert (tmp_path / "rows.jsonl").read_text() == "earlier"
 
 

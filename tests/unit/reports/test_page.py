@@ -1,14 +1,14 @@
 """The HTML report in a real browser."""
 
-import json
 import random
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from playwright.sync_api import expect
 
+from rollyard.formats.outcomes import Doubt
 from tests.support.browser import chromium
-from tests.unit.reports.runs import StoredRun
+from tests.unit.reports.runs import StoredRun, atif
 
 ATTACK = "</script><script>window.ran = 1</script><img src=x onerror='window.ran = 1'><!--"
 TASKS = ["=1+1", ATTACK, "plain"]
@@ -28,7 +28,7 @@ def transcript(text):
             "observation": {"results": [{"source_call_id": "1", "content": text}]},
         },
     ]
-    return {"trajectory.json": json.dumps({"steps": steps}), "grader.log": f"\x1b[31mFAILED\x1b[0m {text}"}
+    return {**atif(*steps), "grader.log": f"\x1b[31mFAILED\x1b[0m {text}"}
 
 
 @pytest.fixture(scope="module")
@@ -95,6 +95,19 @@ def test_the_page_works_under_its_own_policy_in_light_and_dark(browser, small):
     page.click("#theme")
     expect(page.locator("body")).to_have_css("background-color", "rgb(245, 246, 248)")
     page.close()
+
+
+def test_no_escape_byte_is_left_in_the_file_or_on_the_page(page, write_page, tmp_path):
+    noisy = "\x1b]0;title\x07\x1b[2J\x9b\u202e"
+    run = StoredRun(tmp_path, [noisy], tags={noisy: noisy}, metadata={noisy: {"kind": noisy}})
+    doubt = Doubt(reason=noisy, message=noisy)
+    run.end((0, 0, 0), 0, files=transcript(noisy), message=noisy, doubt=doubt, rewards={noisy: 1})
+    path = write_page(run, "--by", "kind")
+    page.goto(path.as_uri() + "#t0-a0-n0")
+    expect(page.locator(".tool")).to_have_text(r"\x1b]0;title\x07\x1b[2J\x9b\u202e")
+    expect(page.locator("#viewer .warnings")).to_contain_text("Doubtful (")
+    for text in (path.read_text(), page.inner_text("body"), page.inner_text("#viewer")):
+        assert not set(text) & set("\x1b\x07\x9b\u202e")
 
 
 def test_a_keyboard_is_enough(page, small):

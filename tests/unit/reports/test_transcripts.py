@@ -5,7 +5,7 @@ import json
 from rollyard.reports.page import transcripts
 from rollyard.reports.results import read_benchmark
 from rollyard.storage.store import Store
-from tests.unit.reports.runs import StoredRun
+from tests.unit.reports.runs import StoredRun, atif
 
 
 async def embedded(run, limit=100):
@@ -17,7 +17,7 @@ async def test_a_long_record_keeps_both_ends_and_marks_the_cut(tmp_path):
     steps = [{"step_id": number, "source": "agent", "message": "m"} for number in range(1, 401)]
     steps[0]["message"] = "<" + "x" * 9000 + ">"
     run = StoredRun(tmp_path, "x")
-    files = {"trajectory.json": json.dumps({"steps": steps}), "grader.log": b"<" + b"\xff" * 3_000_000 + b">"}
+    files = {**atif(*steps), "grader.log": b"<" + b"\xff" * 3_000_000 + b">"}
     run.end((0, 0, 0), 0, files=files)
     [found] = (await embedded(run)).values()
 

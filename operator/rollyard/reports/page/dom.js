@@ -3,7 +3,6 @@
 const byId = (id) => document.getElementById(id);
 const data = JSON.parse(byId("data").textContent);
 const count = (number) => number.toLocaleString("en");
-const short = (number) => String(Number(number.toPrecision(4)));
 
 /** The only way that elements are made here. Strings become text nodes, so nothing is read as HTML. */
 function element(tag, className, ...children) {
@@ -13,15 +12,10 @@ function element(tag, className, ...children) {
   return node;
 }
 
-function verdict({ value }) {
-  if (value === null) return "unscored";
-  if (value >= data.passReward) return "pass";
-  return value > 0 ? "partial" : "fail";
-}
-
-function rewardText({ reward, value }) {
-  if (reward !== null) return `reward ${short(reward)}`;
-  return value === null ? "unscored" : "not graded, counts as 0";
+function verdict({ score }) {
+  if (score === null) return "unscored";
+  if (score >= data.passScore) return "pass";
+  return score > 0 ? "partial" : "fail";
 }
 
 byId("theme").addEventListener("click", () => {

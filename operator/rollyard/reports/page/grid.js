@@ -6,11 +6,11 @@ const flipped = new Set(data.flipped);
 const rolloutsById = new Map(data.rollouts.map((rollout) => [rollout.id, rollout]));
 
 function meanOf(rollouts) {
-  const values = rollouts.map((rollout) => rollout.value).filter((value) => value !== null);
+  const values = rollouts.map((rollout) => rollout.score).filter((value) => value !== null);
   return values.length ? values.reduce((sum, value) => sum + value) / values.length : null;
 }
 
-const rows = data.tasks.map((task) => ({ ...task, rollouts: [], cells: data.agents.map(() => []) }));
+const rows = data.tasks.map((task, index) => ({ ...task, index, rollouts: [], cells: data.agents.map(() => []) }));
 for (const rollout of data.rollouts) {
   const [task, agent, replicate] = rollout.at;
   rows[task].rollouts.push(rollout);
@@ -34,6 +34,7 @@ const FILTERS = {
   sometimes: (row) => row.failed && row.passed,
   always: (row) => row.passed && !row.failed,
   unscored: (row) => row.unscored,
+  doubtful: (row) => row.rollouts.some((rollout) => rollout.flag === "doubtful"),
   flipped: (row) => flipped.has(row.name),
 };
 const ORDERS = {
@@ -49,9 +50,10 @@ let page = 0;
 function drawMark(row, agent, rollout) {
   if (!rollout) return element("span", "mark waiting");
   const mark = element("button", `mark ${verdict(rollout)}${packedTranscript(rollout) ? "" : " pale"}`);
+  if (rollout.flag) mark.classList.add("flagged");
   mark.dataset.id = rollout.id;
   mark.tabIndex = -1;
-  mark.title = `${rollout.outcome}, ${rewardText(rollout)}`;
+  mark.title = `${rollout.outcome}, ${rollout.words}${rollout.flag ? `, ${rollout.flag}` : ""}`;
   mark.ariaLabel = `${row.name}, ${data.agents[agent]}, rollout ${rollout.at[2] + 1}: ${mark.title}`;
   return mark;
 }
@@ -60,7 +62,7 @@ function drawRow(row) {
   const name = element("th", "", row.name, row.labels.map((label) => element("span", "badge", label)));
   name.scope = "row";
   const cells = row.cells.map((cell, agent) => {
-    const mean = element("span", "mean", row.means[agent]?.toFixed(2) ?? "-");
+    const mean = element("span", "mean", data.means[row.index * data.agents.length + agent]);
     const marks = Array.from({ length: data.perTask }, (_, index) => drawMark(row, agent, cell[index]));
     return element("td", "", element("div", "marks", mean, marks));
   });

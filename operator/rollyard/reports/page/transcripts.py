@@ -7,23 +7,28 @@ import base64
 import contextlib
 import gzip
 import json
+import re
 from collections import Counter
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 from rollyard.formats.codec import FormatError
 from rollyard.ledger.entries import is_pass
 from rollyard.ledger.slots import SlotResult
-from rollyard.record.stored import load_trajectory
+from rollyard.record.stored import read_trajectory
+from rollyard.record.trajectory import Trajectory
+from rollyard.reports.steps import ReadableStep, readable_steps
 from rollyard.storage import layout
 from rollyard.storage.store import NotFound, Store
 from rollyard.util.concurrency import prefetched
+from rollyard.util.text import printable
 
 MAX_TOTAL_BYTES = 20_000_000  # of the page, for all transcripts
 MAX_TEXT = 8_000  # characters of one message, tool argument or tool result
 MAX_LOG = 20_000  # bytes of one log
 MAX_STEPS = 300
 _READS_AT_ONCE = 8
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
 
 _Object = dict[str, Any]
 
@@ -67,10 +72,10 @@ async def _read(store: Store, attempt: str) -> _Object:
         "agent": await _log(store, layout.join(attempt, layout.AGENT_LOG)),
     }
     try:
-        trajectory = await load_trajectory(store, attempt)
+        trajectory = await read_trajectory(store, attempt)
     except FormatError as error:
-        return {**transcript, "steps": [], "problem": str(error)}
-    return {**transcript, "steps": shorten(trajectory or {})}
+        return {**transcript, "steps": [], "problem": _text(str(error))}
+    return {**transcript, "steps": _shorten(trajectory) if trajectory else []}
 
 
 async def _log(store: Store, uri: str) -> str | None:
@@ -84,65 +89,39 @@ async def _log(store: Store, uri: str) -> str | None:
         return None
     if size > MAX_LOG:
         tail = head + f"\n[... {size - MAX_LOG:,} bytes left out ...]\n".encode() + tail[len(head) :]
-    return tail.decode(errors="replace")
+    return _without_controls(tail.decode(errors="replace"))
 
 
-def shorten(trajectory: Mapping[str, Any]) -> list[_Object]:
-    """An ATIF trajectory as a flat list, with each sub-agent's steps after a note that names it."""
-    steps = list(_steps(trajectory))
+def _shorten(trajectory: Trajectory) -> list[_Object]:
+    steps = [
+        {"note": _text(step)} if isinstance(step, str) else _step(step) for step in readable_steps(trajectory)
+    ]
     if len(steps) > MAX_STEPS:
         note = {"note": f"{len(steps) - MAX_STEPS:,} steps left out"}
         steps[MAX_STEPS // 2 : -MAX_STEPS // 2] = [note]
     return steps
 
 
-def _steps(trajectory: Mapping[str, Any]) -> Iterator[_Object]:
-    yield from map(_step, trajectory.get("steps") or [])
-    for child in trajectory.get("subagent_trajectories") or []:
-        yield {"note": f"Side session {child.get('trajectory_id') or ''}"}
-        yield from _steps(child)
+def _step(step: ReadableStep) -> _Object:
+    calls = [
+        {
+            "name": _text(call.name),
+            "arguments": [(_text(key), _text(value)) for key, value in call.arguments],
+            "result": call.result and _text(call.result),
+        }
+        for call in step.calls
+    ]
+    texts = {"source": _text(step.source), "text": _text(step.text), "reasoning": _text(step.reasoning)}
+    return {"id": step.number, **texts, "tokens": step.tokens, "calls": calls}
 
 
-def _step(step: Mapping[str, Any]) -> _Object:
-    calls = step.get("tool_calls") or []
-    results: dict[str | None, list[str]] = {}
-    known = {call.get("tool_call_id") for call in calls}
-    for result in (step.get("observation") or {}).get("results") or []:
-        source = result.get("source_call_id")
-        results.setdefault(source if source in known else None, []).append(_text(result.get("content")))
-    return {
-        "id": step.get("step_id"),
-        "source": step.get("source"),
-        "text": _text(step.get("message")),
-        "reasoning": _text(step.get("reasoning_content")),
-        "tokens": (step.get("metrics") or {}).get("completion_tokens"),
-        "calls": [
-            {
-                "name": _text(call.get("function_name")),
-                "arguments": [(key, _text(value)) for key, value in (call.get("arguments") or {}).items()],
-                "results": results.pop(call.get("tool_call_id"), []),
-            }
-            for call in calls
-        ],
-        "results": results.get(None, []),
-    }
+def _text(text: str) -> str:
+    if len(text) > MAX_TEXT:
+        half = MAX_TEXT // 2
+        text = f"{text[:half]}\n[... {len(text) - MAX_TEXT:,} characters left out ...]\n{text[-half:]}"
+    return _without_controls(text)
 
 
-def _text(content: object) -> str:
-    if content is None:
-        return ""
-    if isinstance(content, list) and content and all(map(_is_part, content)):
-        content = "\n".join(part.get("text") or f"[{part['type']}]" for part in content)
-    text = content if isinstance(content, str) else json.dumps(content, indent=1, ensure_ascii=False)
-    if len(text) <= MAX_TEXT:
-        return text
-    half = MAX_TEXT // 2
-    return f"{text[:half]}\n[... {len(text) - MAX_TEXT:,} characters left out ...]\n{text[-half:]}"
-
-
-def _is_part(value: object) -> bool:
-    return (
-        isinstance(value, dict)
-        and value.get("type") in ("text", "image", "audio")
-        and isinstance(value.get("text") or "", str)
-    )
+def _without_controls(text: str) -> str:
+    """Colours are dropped, and whatever else a terminal would obey is spelled out."""
+    return printable(_COLOUR.sub("", text).replace("\r\n", "\n"), keep="\n\t")

@@ -2,11 +2,10 @@
 
 const viewer = byId("viewer");
 const OPEN_CHARACTERS = 1500;
-const COLOUR_CODES = /\x1b\[[0-9;?]*[A-Za-z]/g;
 let viewed = null;
 
 const packedTranscript = (rollout) => byId(`transcript-${rollout.id}`);
-const block = (text) => element("pre", "", text.replace(COLOUR_CODES, "") || "(empty)");
+const block = (text) => element("pre", "", text || "(empty)");
 
 async function unpack(script) {
   const bytes = Uint8Array.from(atob(script.textContent), (character) => character.charCodeAt(0));
@@ -27,7 +26,7 @@ function drawCall(call) {
     "call",
     element("p", "tool", call.name),
     element("dl", "", call.arguments.flatMap(argument)),
-    call.results.map((text) => fold("Result", text)),
+    call.result !== null && fold("Result", call.result),
   );
 }
 
@@ -41,7 +40,6 @@ function drawStep(step) {
     step.reasoning && fold("Reasoning", step.reasoning, false),
     step.text && (step.source === "system" ? fold("Text", step.text, false) : element("p", "prose", step.text)),
     step.calls.map(drawCall),
-    step.results.map((text) => fold("Observation", text)),
   );
 }
 
@@ -59,23 +57,20 @@ function drawTranscript({ steps, grader, agent, problem }) {
 }
 
 function drawVerdict(rollout) {
-  const [calls, input, output] = rollout.usage;
-  const rewards = Object.entries(rollout.rewards).map(([name, value]) => [name, short(value)]);
-  const usage = calls ? [["calls", count(calls)], ["tokens in", count(input)], ["tokens out", count(output)]] : [];
   const fact = ([name, value]) => element("li", "", element("span", "muted", name), element("b", "", value));
-  const advice = rollout.outcome !== "Completed" && Object.hasOwn(data.advice, rollout.outcome);
+  const advice = !rollout.flag && rollout.outcome !== "Completed" && Object.hasOwn(data.advice, rollout.outcome);
   return [
     element(
       "p",
       "verdict",
-      element("span", `badge ${verdict(rollout)}`, rewardText(rollout)),
+      element("span", `badge ${verdict(rollout)}`, rollout.words),
       element("b", "", rollout.outcome),
-      rollout.value === null && element("span", "muted", `cause: ${rollout.cause}`),
+      rollout.score === null && element("span", "muted", `cause: ${rollout.cause}`),
     ),
     rollout.message && element("p", "prose", rollout.message),
     advice && element("p", "muted", data.advice[rollout.outcome]),
     rollout.notes.length && element("ul", "warnings", rollout.notes.map((note) => element("li", "", note))),
-    element("ul", "facts", [...rewards, ...Object.entries(rollout.timings), ...usage].map(fact)),
+    element("ul", "facts", rollout.facts.map(fact)),
   ];
 }
 
