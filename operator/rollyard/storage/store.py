@@ -14,6 +14,7 @@ import obstore.store
 
 from rollyard.formats import codec
 from rollyard.storage.refusals import refusal
+from rollyard.storage.shutdown import tracked, tracked_items
 from rollyard.util.errors import RollyardError
 from rollyard.util.retry import retry
 
@@ -100,7 +101,7 @@ class Store:
     async def exists(self, uri: str) -> bool:
         try:
             with self._open(uri) as (bucket, key):
-                await bucket.head_async(key)
+                await tracked(obstore.head_async(bucket, key))
         except NotFound:
             return False
         return True
@@ -114,7 +115,7 @@ class Store:
             fruitless += 1
             try:
                 with self._open(uri):
-                    async for chunk in response.stream(min_chunk_size=1):
+                    async for chunk in tracked_items(response.stream(min_chunk_size=1)):
                         received += len(chunk)
                         yield bytes(chunk)
                         fruitless = 0
@@ -131,7 +132,7 @@ class Store:
 
     async def _request(self, uri: str, options: Any) -> Any:
         with self._open(uri) as (bucket, key):
-            return await bucket.get_async(key, options=options)
+            return await tracked(obstore.get_async(bucket, key, options=options))
 
     async def download(self, uri: str, path: Path) -> None:
         with path.open("wb") as file:
@@ -140,7 +141,7 @@ class Store:
 
     async def put(self, uri: str, data: bytes | Path) -> None:
         with self._open(uri, writing=True) as (bucket, key):
-            await bucket.put_async(key, data, chunk_size=_PART_BYTES, max_concurrency=2)
+            await tracked(obstore.put_async(bucket, key, data, chunk_size=_PART_BYTES, max_concurrency=2))
 
     async def put_if_absent(self, uri: str, data: bytes) -> bool:
         """False means that the key holds an object, perhaps from an earlier try of this write: read it."""
@@ -148,7 +149,7 @@ class Store:
         async def write() -> bool:
             with self._open(uri, writing=True) as (bucket, key):
                 try:
-                    await bucket.put_async(key, data, mode="create", use_multipart=False)
+                    await tracked(obstore.put_async(bucket, key, data, mode="create", use_multipart=False))
                     return True
                 except (obstore.exceptions.AlreadyExistsError, obstore.exceptions.PreconditionError):
                     pass  # obstore raises the same for a 409 as for a 412
@@ -174,20 +175,20 @@ class Store:
 
     async def delete(self, uri: str) -> None:
         with contextlib.suppress(NotFound), self._open(uri) as (bucket, key):
-            await bucket.delete_async(key)
+            await tracked(obstore.delete_async(bucket, key))
 
     async def list(self, folder: str) -> AsyncIterator[str]:
         """The URI of every object below a folder, in no promised order."""
         with contextlib.suppress(NotFound), self._open(folder) as (bucket, key):
             root = _split(folder)[0]
-            async for page in bucket.list(key or None, chunk_size=1000):
+            async for page in tracked_items(bucket.list(key or None, chunk_size=1000)):
                 for entry in page:
                     yield f"{root}/{entry['path']}"
 
     async def folders(self, folder: str) -> set[str]:
         """The names of the folders directly below one."""
         with contextlib.suppress(NotFound), self._open(folder) as (bucket, key):
-            listing = await bucket.list_with_delimiter_async(key or None)
+            listing = await tracked(obstore.list_with_delimiter_async(bucket, key or None))
             return {path.rstrip("/").rpartition("/")[2] for path in listing["common_prefixes"]}
         return set()
 
