@@ -51,6 +51,9 @@ async def test_a_killed_client_reattaches_by_name_and_gets_every_group(cluster, 
 
     assert sorted(groups) == [[True, "early", [1, 1]], [True, "late", [None, None]]]
     assert script.state()["requests"] == 4
+    result = await client.result(f"benchmark/{name}", task="late", replicate=1)
+    async with result.calls() as journal:
+        assert [journal.request(call.number)["messages"][0]["content"] for call in journal.facts] == ["later"]
     with pytest.raises(rollyard.NameTaken, match=r"different spec\.rolloutsPerTask"):
         await client.submit(tmp_path, agent=agent, rollouts_per_task=3, name=name)
     (tmp_path / "late/tests/test.sh").write_text(REWARD_ONE)

@@ -16,10 +16,9 @@ from tests.support.small_tasks import write_task
 
 @pytest.fixture(scope="module")
 def outage(cluster, tmp_path_factory):
-    """A run in which the model was down for one task, and which another task could not join."""
+    """A run in which the model went down after one task, and which another task could not join."""
     tasks, name = tmp_path_factory.mktemp("tasks"), unique("outage")
-    down = {"unlucky": [{"fault": {"status": 503}}]}
-    script = Script(cluster, steps=[{"text": "[red]It is 42.\x1b[2J"}], subagents=down)
+    script = Script(cluster, steps=[{"text": "[red]It is 42.\x1b[2J"}], faults=[{"after": 1}])
     agent = script.agent('ask "$(cat)" && echo 42 > /app/answer', retryFor="1s")
     cluster.apply({"kind": "AgentSpec", "metadata": {"name": name}, "spec": agent})
     write_task(tasks / "fine", cluster.task_image)
@@ -27,8 +26,9 @@ def outage(cluster, tmp_path_factory):
     write_task(tasks / "unbuilt", None)
     (template := tasks / "template.yaml").write_text("retries: 0\n")
     flags = ["--agent", name, "--name", name, "--template", template, "--min-graded", "50%"]
-    done = cluster.cli("run", tasks, *flags, check=False)
-    return SimpleNamespace(name=name, target=f"benchmark/{name}", script=script, done=done)
+    arguments = ["run", tasks, *flags, "--parallelism", "1"]
+    done = cluster.cli(*arguments, check=False)
+    return SimpleNamespace(name=name, target=f"benchmark/{name}", arguments=arguments, done=done)
 
 
 def test_run_prints_plain_lines_and_scores_and_gates_on_what_was_graded(outage):
@@ -37,7 +37,7 @@ def test_run_prints_plain_lines_and_scores_and_gates_on_what_was_graded(outage):
     assert "Only 1 of 3 were graded" in done.stderr
     assert re.search("no image yet .*: unbuilt", done.stderr)
     assert f"/2] fine ({outage.name}): reward 1, Completed" in done.stderr
-    assert "no reward, ModelUnavailable" in done.stderr
+    assert "no reward (unscored), ModelUnavailable" in done.stderr
     assert "\x1b" not in done.stderr + done.stdout
     [scores] = [line.split() for line in done.stdout.splitlines() if line.startswith(outage.name)]
     assert (scores[1], scores[-3:]) == ("1.000", ["1", "1", "0.500..1.000"])
@@ -79,16 +79,37 @@ def test_a_uri_needs_only_the_stores_variables_and_no_cluster(cluster, outage, t
     assert cluster.cli("cat", uri, "grader.log", "--task", "fine", env=env).stdout == "right\n"
 
 
-def test_retry_runs_only_what_was_unscored(cluster, outage):
-    outage.script.change(subagents={})
-    before = outage.script.state()["requests"]
-    status = json.loads(cluster.cli("retry", outage.target, "-o", "json").stdout)
-    assert (status["phase"], status["outcomes"], status["scores"][0]["unscored"]) == (
-        "Succeeded",
-        {"Completed": 2},
-        0,
-    )
-    assert outage.script.state()["requests"] == before + 1
+def test_retry_follows_a_server_that_has_moved_and_runs_only_what_was_lost(cluster, outage):
+    moved = Script(cluster, steps=[{"text": "Here now."}])
+    status = json.loads(cluster.cli("retry", outage.target, "--base-url", moved.url, "-o", "json").stdout)
+    assert (status["phase"], status["outcomes"]) == ("Succeeded", {"Completed": 2})
+    assert moved.state()["requests"] == 1
+
+    def run_again(**edits):
+        spec = cluster.get("AgentSpec", outage.name)["spec"]
+        edited = spec | {"model": spec["model"] | edits}
+        cluster.kubectl("patch", "rya", outage.name, "--type=merge", "-p", json.dumps({"spec": edited}))
+        return cluster.cli(*outage.arguments, check=False)
+
+    assert "It has ended, so nothing runs" in run_again(baseURL=moved.url).stderr
+    refused = run_again(name="another")
+    assert (refused.returncode, refused.stdout) == (1, "")
+    assert f"AgentSpec {outage.name} was edited (model.name)" in refused.stderr
+
+
+def test_a_doubtful_ending_is_explained_and_drawn_again_only_when_asked(cluster, tmp_path):
+    name = unique("doubt")
+    agent = Script(cluster, steps=[{"text": "Nobody asks."}]).agent("echo 42 > /app/answer")
+    cluster.apply({"kind": "AgentSpec", "metadata": {"name": name}, "spec": agent})
+    task = write_task(tmp_path / "t", cluster.task_image)
+    done = cluster.cli("run", task, "--agent", name, "--name", name, check=False)
+    assert "Doubtful (NeverCalledModel)" in done.stdout
+
+    assert "Nothing to retry" in cluster.cli("retry", name, check=False).stderr
+    assert "retryRound" not in cluster.get("Benchmark", name)["spec"]
+    cluster.cli("retry", name, "--redraw", check=False)
+    [score] = json.loads(cluster.cli("report", name, "-o", "json").stdout)["scores"]
+    assert [score[key] for key in ("redrawn", "doubtful", "lowerBound", "upperBound")] == [1, 1, 0, 1]
 
 
 def test_ctrl_c_detaches_and_what_it_prints_reattaches_and_cancels(cluster, tmp_path):
