@@ -1,5 +1,7 @@
 VENV := .venv/installed
 DEV := .venv/bin/python -m hack.dev
+# Tests start Python hundreds of times, and each start would compile every module again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: help demo test test-unit test-real lint up down generate bench
 
