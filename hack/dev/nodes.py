@@ -18,6 +18,7 @@ class Native:
     _state = Path(os.environ.get("ROLLYARD_CLUSTER_STATE", "/var/tmp/rollyard-cluster"))
     kubeconfig = _state / "kubeconfig"
     audit_log = _state / "log/audit.jsonl"
+    kubelet_folder = _state / "kubelet"
 
     def running(self) -> bool:
         return succeeds(self._script, "running")

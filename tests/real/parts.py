@@ -5,11 +5,19 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+import httpx
+
 from hack.dev import builders, nodes
 from hack.dev.api import until
 from hack.dev.shell import CACHE
 
-NODE_ADDRESS = "10.200.0.1"  # where pods reach the node, and what is relayed to it
+
+def answers(url):
+    """Whether a server on loopback is up, and gives this URL a 2xx."""
+    try:
+        return httpx.get(url, trust_env=False).is_success
+    except httpx.TransportError:
+        return False
 
 
 @contextlib.contextmanager

@@ -6,11 +6,11 @@ from hack.dev import builders
 from hack.dev.shell import ROOT
 
 
-def engine():
-    """The command that sees what `hack/image` has built."""
-    return list(builders.choose().engine)
+def engine_flags():
+    """Builds on what `hack/image` has built."""
+    return ["--engine", shlex.join(builders.choose().engine)]
 
 
 def build_flags():
     """Builds on the development images, and loads the results into the development cluster."""
-    return ["--engine", shlex.join(engine()), "--load", shlex.quote(str(ROOT / "hack/load-image"))]
+    return [*engine_flags(), "--load", shlex.quote(str(ROOT / "hack/load-image"))]

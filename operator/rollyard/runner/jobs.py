@@ -59,7 +59,8 @@ class Jobs:
     def start(self, job: int, launch: Callable[[int], int]) -> None:
         """`launch` takes the descriptor to write to, and returns a pid."""
         pipe, out = os.pipe()
-        os.fchmod(out, 0o666)  # or another user could not open /dev/stdout
+        with contextlib.suppress(OSError):  # gVisor refuses
+            os.fchmod(out, 0o666)  # or another user could not open /dev/stdout
         os.set_blocking(pipe, False)
         self._outputs[pipe] = Output(job, self._channel)
         self._poll.register(pipe, select.POLLIN)

@@ -6,7 +6,8 @@ from rollyard.api.rollout import PodOptions, RunOptions
 from rollyard.api.settings import Settings, Tenant
 from rollyard.attempts.plan import deadline_seconds
 from rollyard.controller.pods import resources
-from rollyard.controller.pods.hardening import our_container, pod_defaults, unprivileged
+from rollyard.controller.pods.hardening import our_container, pod_defaults
+from rollyard.controller.pods.volumes import add_toolchain, gvisor_hints, mount
 from rollyard.formats import codec
 from rollyard.formats import pod as paths
 from rollyard.formats.plan import GRADER, Plan, PlannedContainer, StoredPlan
@@ -66,15 +67,10 @@ def build_pod(
         ],
     }
     if toolchain:
-        _add_toolchain(spec, toolchain, settings)
-    return {
-        "apiVersion": "v1",
-        "kind": "Pod",
-        "metadata": _metadata(
-            plan, draft, options, settings, resources.disk_limit(sandboxes[0]["resources"])
-        ),
-        "spec": spec,
-    }
+        add_toolchain(spec, toolchain, settings)
+    metadata = _metadata(plan, draft, options, settings, resources.disk_limit(sandboxes[0]["resources"]))
+    metadata["annotations"] |= gvisor_hints(spec)
+    return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
 
 
 def _metadata(plan: Plan, draft: Result, options: RunOptions, settings: Settings, disk: int) -> Object:
@@ -105,10 +101,6 @@ def _metadata(plan: Plan, draft: Result, options: RunOptions, settings: Settings
     }
 
 
-def _mount(name: str, path: str, *, read_only: bool = False) -> Object:
-    return {"name": name, "mountPath": path, "readOnly": read_only}
-
-
 def _capture(plan: Plan, variable: Object, agent: AgentSpec, settings: Settings, tenant: Tenant) -> Object:
     env: list[Object] = [
         variable,
@@ -116,9 +108,9 @@ def _capture(plan: Plan, variable: Object, agent: AgentSpec, settings: Settings,
     ]
     if agent.model and (key := agent.model.api_key_secret_ref):
         env.append({"name": paths.MODEL_KEY_VARIABLE, "valueFrom": {"secretKeyRef": key.dump()}})
-    mounts = [_mount("runner", paths.RUNNER_DIR), _mount("work", paths.WORK_DIR)]
+    mounts = [mount("runner", paths.RUNNER_DIR), mount("work", paths.WORK_DIR)]
     if any(each.name == GRADER for each in plan.containers):
-        mounts.append(_mount("grader", paths.GRADER_DIR))
+        mounts.append(mount("grader", paths.GRADER_DIR))
     # A hook that waited would wedge the pod past its deadline and its deletion.
     copy = ["cp", "-R", f"{paths.RUNNER_SOURCE}/.", paths.RUNNER_DIR]
     return our_container(settings, tenant, names.CAPTURE_CONTAINER) | {
@@ -131,11 +123,11 @@ def _capture(plan: Plan, variable: Object, agent: AgentSpec, settings: Settings,
 
 def _sandbox(container: PlannedContainer, plan: Plan, options: RunOptions, settings: Settings) -> Object:
     name, environment, grader = container.name, container.environment, container.name == GRADER
-    mounts = [_mount("runner", paths.RUNNER_DIR, read_only=True)]
+    mounts = [mount("runner", paths.RUNNER_DIR, read_only=True)]
     if grader:
-        mounts.append(_mount("grader", paths.GRADER_DIR, read_only=True))
+        mounts.append(mount("grader", paths.GRADER_DIR, read_only=True))
     folders = container.volumes if grader else [paths.AGENT_DIR, *container.volumes]
-    mounts += [_mount(f"{name}-{number}", folder) for number, folder in enumerate(folders)]
+    mounts += [mount(f"{name}-{number}", folder) for number, folder in enumerate(folders)]
     # With raw sockets, root in the sandbox could read the sidecar's traffic, and the model's key in it.
     security: Object = {"capabilities": {"drop": ["NET_RAW"]}}
     if plan.task.needs_root:
@@ -155,26 +147,3 @@ def _sandbox(container: PlannedContainer, plan: Plan, options: RunOptions, setti
         "terminationMessagePolicy": "FallbackToLogsOnError",  # for the words of a runner that cannot start
         "volumeMounts": mounts,
     }
-
-
-def _add_toolchain(spec: Object, image: str, settings: Settings) -> None:
-    mount = _mount("toolchain", paths.TOOLCHAIN_DIR, read_only=True)
-    spec["containers"][1]["volumeMounts"].append(mount)
-    if settings.toolchain_delivery == "ImageVolume":
-        mount["subPath"] = paths.TOOLCHAIN_SOURCE.lstrip("/")
-        source = {"reference": image, "pullPolicy": settings.image_pull_policy}
-        spec["volumes"].append({"name": "toolchain", "image": source})
-        return
-    spec["volumes"].append({"name": "toolchain", "emptyDir": {}})
-    spec["initContainers"] = [
-        {
-            "name": names.TOOLCHAIN_CONTAINER,
-            "image": image,
-            "imagePullPolicy": settings.image_pull_policy,
-            "command": ["cp", "-R", f"{paths.TOOLCHAIN_SOURCE}/.", paths.TOOLCHAIN_DIR],
-            "resources": spec["containers"][0]["resources"],
-            "securityContext": unprivileged(),
-            "terminationMessagePolicy": "FallbackToLogsOnError",
-            "volumeMounts": [_mount("toolchain", paths.TOOLCHAIN_DIR)],
-        }
-    ]
