@@ -1,11 +1,19 @@
 """Claude Code, over Anthropic Messages."""
 
-from rollyard.agents.preset import REQUEST_TIMEOUT_MS, ModelPreset, output_limit
-from rollyard.formats.agent import Launch
+from rollyard.agents.preset import (
+    BUN_SETTINGS,
+    REQUEST_TIMEOUT_MS,
+    USUAL_OUTPUT_TOKENS,
+    ModelPreset,
+    output_limit,
+    refusing,
+)
+from rollyard.formats.agent import Envelope, Launch
 from rollyard.formats.capture import CaptureConfig, ModelConfig
 from rollyard.formats.pod import AGENT_DIR
 
 _HOME = f"{AGENT_DIR}/claude-code"
+_MANAGED_SETTINGS = ("/etc/claude-code/managed-settings.json", "/etc/claude-code/managed-settings.d/*.json")
 
 # It has a timer for the whole request, for the first byte, for silence in a stream and for a sub-agent.
 _TIMEOUTS = dict.fromkeys(
@@ -30,27 +38,68 @@ exec claude --version
 """
 
 
+# Its last reply would otherwise not end it: it waits for background commands, watches and wake-ups, and
+# kills a server that it began that way before the tests can use it.
+_FOREGROUND = dict.fromkeys(("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "CLAUDE_CODE_DISABLE_CRON"), "1")
+_WAITING_TOOLS = ["ScheduleWakeup", "Monitor"]
+_WEB_TOOLS = ["WebSearch", "WebFetch"]  # the first runs on the model's server, beyond any network policy
+
+# Marked as composed by a client, text that starts with / or holds @path is neither a command nor a file.
+_TASK = Envelope(
+    path=f"{_HOME}/task.jsonl",
+    before='{"type": "user", "client_composed": true, "message": {"role": "user", "content": ',
+    after="}}\n",
+)
+
+_SETTINGS = [
+    *("CLAUDE*", "ANTHROPIC_*", "MAX_THINKING_TOKENS", "ENABLE_TOOL_SEARCH"),
+    *("DISABLE_*COMPACT", "DISABLE_PROMPT_CACHING*", "DISABLE_INTERLEAVED_THINKING"),
+]
+
+# A task's .claude/settings.json could change every request, and can only be left out together with all
+# else that belongs to the project. So what the task has to tell the model is brought back in by other ways.
+_START = """
+for kind in skills agents commands; do
+  [ -d ".claude/$kind" ] && ln -s "$PWD/.claude/$kind" "$CLAUDE_CONFIG_DIR/$kind"
+done
+[ -f AGENTS.md ] && [ ! -f CLAUDE.md ] && ln -s "$PWD/AGENTS.md" "$CLAUDE_CONFIG_DIR/CLAUDE.md"
+export CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD=1
+exec claude --setting-sources user --add-dir . "$@"
+"""
+
+
 def _launch(model: ModelConfig, capture: CaptureConfig) -> Launch:
-    env = _TIMEOUTS | {
-        "CLAUDE_CONFIG_DIR": _HOME,
-        "CLAUDE_CODE_TMPDIR": f"{_HOME}/tmp",
-        "IS_SANDBOX": "1",  # without it, root may not run unattended
-        "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
-        "CLAUDE_CODE_ATTRIBUTION_HEADER": "0",  # it varies, and so defeats a server's prefix cache
-    }
+    env = (
+        _TIMEOUTS
+        | _FOREGROUND
+        | {
+            "CLAUDE_CONFIG_DIR": _HOME,
+            "CLAUDE_CODE_TMPDIR": f"{_HOME}/tmp",
+            "IS_SANDBOX": "1",  # without it, root may not run unattended
+            "CLAUDE_CODE_EVEN_MORE_DANGEROUSLY_SKIP_PERMISSIONS": "1",  # or `rm -rf /app/*` needs a person
+            "CLAUDE_CODE_PROVIDER_MANAGED_BY_HOST": "1",  # no settings file can name another server
+            "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+            "CLAUDE_CODE_ATTRIBUTION_HEADER": "0",  # it varies, and so defeats a server's prefix cache
+        }
+    )
     if model.context_window:
         env["CLAUDE_CODE_MAX_CONTEXT_TOKENS"] = str(model.context_window)
-        env["CLAUDE_CODE_MAX_OUTPUT_TOKENS"] = str(output_limit(model.context_window))
+        # In a roomy window its own limit stands, which for some models is higher than the usual one.
+        if (limit := output_limit(model.context_window)) < USUAL_OUTPUT_TOKENS:
+            env["CLAUDE_CODE_MAX_OUTPUT_TOKENS"] = str(limit)
     if capture.on_overflow == "LengthStop":
         env["DISABLE_AUTO_COMPACT"] = "1"
     return Launch(
         command=[
-            *("claude", "--print", "--verbose", "--output-format", "stream-json"),
-            *("--permission-mode", "bypassPermissions"),
+            *("sh", f"{_HOME}/start.sh", "--print", "--verbose", "--permission-mode", "bypassPermissions"),
+            *("--input-format", "stream-json", "--output-format", "stream-json"),
+            *("--disallowed-tools", *_WAITING_TOOLS, *([] if capture.network else _WEB_TOOLS)),
         ],
-        check=["sh", "-c", _CHECK],
+        check=["sh", "-c", refusing(*_MANAGED_SETTINGS) + _CHECK],
         env=env,
-        files={f"{_HOME}/tmp/.keep": ""},
+        withheld=[*_SETTINGS, *BUN_SETTINGS],
+        files={f"{_HOME}/start.sh": _START, f"{_HOME}/tmp/.keep": ""},
+        envelope=_TASK,
     )
 
 

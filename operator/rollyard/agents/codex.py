@@ -4,12 +4,19 @@ from typing import Any
 
 import tomlkit
 
-from rollyard.agents.preset import OPENAI_URL, REQUEST_TIMEOUT_MS, ModelPreset
+from rollyard.agents.preset import OPENAI_URL, REQUEST_TIMEOUT_MS, ModelPreset, refusing
 from rollyard.formats.agent import Launch
 from rollyard.formats.capture import CaptureConfig, ModelConfig
 from rollyard.formats.pod import AGENT_DIR
 
 _HOME = f"{AGENT_DIR}/codex"
+
+# With nobody to ask, it refuses commands such as `rm -f` unless a rule allows them. It matches a plain script
+# command by command, and any other as a whole.
+_RULES = """\
+prefix_rule(pattern=[["rm", "/bin/rm", "/usr/bin/rm", "sudo", "env"]], decision="allow")
+prefix_rule(pattern=[["/bin/bash", "/usr/bin/bash", "/bin/sh", "bash", "sh"]], decision="allow")
+"""
 
 
 def _config(model: ModelConfig) -> dict[str, Any]:
@@ -38,10 +45,17 @@ def _config(model: ModelConfig) -> dict[str, Any]:
 
 def _launch(model: ModelConfig, capture: CaptureConfig) -> Launch:
     return Launch(
-        command=["codex", "exec", "--json", "--skip-git-repo-check", "-"],
-        check=["codex", "--version"],
+        command=[
+            "codex",
+            "exec",
+            "--json",
+            "--skip-git-repo-check",
+            "-",
+        ],
+        check=["sh", "-c", refusing("/etc/codex/*.toml") + "exec codex --version"],
         env={"CODEX_HOME": _HOME},
-        files={f"{_HOME}/config.toml": tomlkit.dumps(_config(model))},
+        withheld=["CODEX_*"],
+        files={f"{_HOME}/config.toml": tomlkit.dumps(_config(model)), f"{_HOME}/rules/default.rules": _RULES},
     )
 
 

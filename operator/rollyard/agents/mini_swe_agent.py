@@ -8,10 +8,12 @@ from rollyard.formats.pod import AGENT_DIR
 _HOME = f"{AGENT_DIR}/mini-swe-agent"
 
 # It runs in a folder of its own, since it would prefer a mini.yaml in the task's to the one that it ships.
+# Its HTTP client fails on a SOCKS proxy even where no_proxy applies, so only its commands see the real list.
 # It exits 0 when it gives up too, and only its trajectory tells the two apart.
 _START = """
 work=$PWD
 cd "$MSWEA_GLOBAL_CONFIG_DIR" || exit
+[ -n "$no_proxy" ] && set -- "$@" --config "environment.env.no_proxy=$no_proxy" && no_proxy='*'
 mini "$@" --config "environment.cwd=$work" --output trajectory.json || exit
 while read -r key status; do
   [ "$key" = '"exit_status":' ] && break

@@ -4,7 +4,7 @@ import json
 from importlib.resources import files
 from typing import Any
 
-from rollyard.agents.preset import OPENAI_URL, PLACEHOLDER_KEY, ModelPreset, output_limit
+from rollyard.agents.preset import BUN_SETTINGS, OPENAI_URL, PLACEHOLDER_KEY, ModelPreset, output_limit
 from rollyard.formats.agent import Launch
 from rollyard.formats.capture import CaptureConfig, ModelConfig, Pin
 from rollyard.formats.pod import AGENT_DIR
@@ -19,6 +19,13 @@ _DATE = Pin(name="date", pattern=r"^  Today's date: \w{3} \w{3} \d{2} \d{4}$", r
 _PLUGIN_LOCK = {"packages": {"": {"dependencies": {"@opencode-ai/plugin": "*"}}}}
 
 _FOLDERS = {f"XDG_{kind.upper()}_HOME": f"{_HOME}/{kind}" for kind in ("config", "data", "state", "cache")}
+# No config of the task's or of its image is read, since any could name another server, limit the steps or ask
+# for permission. The plugin takes these back once the config is loaded, so that AGENTS.md still counts.
+_OWN_CONFIG_ONLY = {
+    "OPENCODE_DISABLE_PROJECT_CONFIG": "1",
+    "OPENCODE_TEST_HOME": f"{_HOME}/home",
+    "OPENCODE_TEST_MANAGED_CONFIG_DIR": f"{_HOME}/managed",
+}
 _PLUGIN = (files(__package__) / "opencode_plugin.js").read_text()
 
 
@@ -62,6 +69,7 @@ def _launch(model: ModelConfig, capture: CaptureConfig) -> Launch:
         # Starts only the runtime inside it, which takes milliseconds and shows that it suits this node.
         check=["sh", "-c", "BUN_BE_BUN=1 exec opencode --version"],
         env=_FOLDERS
+        | _OWN_CONFIG_ONLY
         | {
             "OPENCODE_DISABLE_MODELS_FETCH": "1",
             "OPENCODE_DISABLE_LSP_DOWNLOAD": "1",
@@ -72,6 +80,7 @@ def _launch(model: ModelConfig, capture: CaptureConfig) -> Launch:
             "OPENCODE_DISABLE_FFF": "1",
             "OPENCODE_EXPERIMENTAL_DISABLE_FILEWATCHER": "1",
         },
+        withheld=["OPENCODE_*", *BUN_SETTINGS],
         files={
             f"{_HOME}/models.json": "{}",
             f"{_HOME}/config/opencode/opencode.json": json.dumps(_config(model, capture)),

@@ -1,13 +1,14 @@
-// Loaded by OpenCode. It changes nothing that the model sees.
+// Loaded by OpenCode, after its config. It adds nothing to what the model sees.
 import { resolve } from "node:path"
 
 const home = resolve(import.meta.dir, "../../..")
 
-// Only the XDG variables move OpenCode's state, and it has read them by now. The agent's commands must not
-// inherit them, or they would miss the task image's own ~/.cache and ~/.config.
-function forgetFolders() {
+// These variables move OpenCode's state and hide the task's config from it, and it has acted on them by now.
+// The agent's commands must not inherit them, or they would miss the image's own ~/.cache and ~/.config.
+function forgetStartUpVariables() {
   for (const [name, value] of Object.entries(process.env))
-    if (name.startsWith("XDG_") && value.startsWith(`${home}/`)) delete process.env[name]
+    if (/^(XDG|OPENCODE_TEST)_/.test(name) && value.startsWith(`${home}/`)) delete process.env[name]
+  delete process.env.OPENCODE_DISABLE_PROJECT_CONFIG // it would hide AGENTS.md too
 }
 
 // OpenCode exits 1 if its session ever had an error, even an overflow that it compacted away before it finished.
@@ -27,6 +28,6 @@ function forgiveOverflows() {
 }
 
 export const rollyard = async () => {
-  forgetFolders()
+  forgetStartUpVariables()
   return { event: forgiveOverflows() }
 }

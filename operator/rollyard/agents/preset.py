@@ -18,12 +18,26 @@ PLACEHOLDER_KEY = "rollyard-placeholder"
 REQUEST_TIMEOUT_SECONDS = 7 * 24 * 3600
 REQUEST_TIMEOUT_MS = REQUEST_TIMEOUT_SECONDS * 1000
 
-_MOST_OUTPUT_TOKENS = 32000  # what OpenCode and Claude Code ask for unless told otherwise
+USUAL_OUTPUT_TOKENS = 32000  # what OpenCode and Claude Code ask for unless told otherwise
+
+# Variables that change what a program compiled with Bun runs. A task may well set them for its own Bun.
+BUN_SETTINGS = ("BUN_BE_BUN", "BUN_OPTIONS", "BUN_INSPECT*")
 
 
 def output_limit(context_window: int) -> int:
     """The max_tokens that leaves room for a prompt, since servers refuse a sum that exceeds the window."""
-    return min(_MOST_OUTPUT_TOKENS, max(1, context_window // 4))
+    return min(USUAL_OUTPUT_TOKENS, max(1, context_window // 4))
+
+
+def refusing(*paths: str) -> str:
+    """Shell lines that fail a check if the image has any of these files, which outrank a preset's."""
+    return f"""
+for file in {" ".join(paths)}; do
+  [ -e "$file" ] || continue
+  echo "$file would override the preset's settings: remove it from the task's image" >&2
+  exit 1
+done
+"""
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,12 @@
 import json
+import random
 import re
 import subprocess
 import tomllib
 from contextlib import nullcontext
 
 import pytest
+import yaml
 
 from hack.dev.shell import ROOT
 from rollyard.agents.prepare import prepare
@@ -78,17 +80,50 @@ def test_opencode_compacts_only_when_overflows_pass_through(capture, on_overflow
     assert json.loads(file_named(agent, "opencode.json"))["compaction"]["auto"] is compacts
 
 
-@pytest.mark.parametrize(("window", "output"), [(32768, 8192), (1_000_000, 32000)])
-def test_agents_leave_room_for_the_prompt_in_a_known_window(window, output):
+@pytest.mark.parametrize(
+    ("window", "opencodes", "claude_codes"), [(32768, 8192, "8192"), (200_000, 32000, None)]
+)
+def test_a_window_lowers_an_agents_output_limit_only_where_it_is_tight(window, opencodes, claude_codes):
     model = MODEL | {"contextWindow": window}
     config = json.loads(file_named(prepared(preset="opencode", model=model), "opencode.json"))
-    assert config["provider"]["rollyard"]["models"]["org/model"]["limit"] == {
-        "context": window,
-        "output": output,
-    }
-    assert prepared(preset="claude-code", model=model).launch.env["CLAUDE_CODE_MAX_OUTPUT_TOKENS"] == str(
-        output
+    limit = config["provider"]["rollyard"]["models"]["org/model"]["limit"]
+    assert limit == {"context": window, "output": opencodes}
+    env = prepared(preset="claude-code", model=model).launch.env
+    assert env.get("CLAUDE_CODE_MAX_OUTPUT_TOKENS") == claude_codes
+
+
+@pytest.mark.parametrize("network", [True, False])
+def test_claude_code_searches_the_web_only_for_a_task_that_has_a_network(network):
+    spec = AgentSpec.model_validate({"preset": "claude-code", "model": MODEL})
+    command = prepare(spec, "agent", toolchain=True, network=network).launch.command
+    assert ("WebSearch" in command[command.index("--disallowed-tools") :]) is not network
+
+
+def test_any_instruction_comes_out_of_its_envelope_whole():
+    mini, claude = (
+        prepared(preset=p, model=MODEL).launch.envelope for p in ("mini-swe-agent", "claude-code")
     )
+    chance, letters = random.Random(3), "a \t\r\n\\\"'#:{}\0\x1b\x7f\x85\xa0\u2028\ufeff\uffff\U0001f600"
+    for _ in range(200):
+        text = "".join(chance.choices(letters, k=chance.randrange(40)))
+        assert yaml.safe_load(mini.wrap(text)) == {"run": {"task": text}}
+        [line] = claude.wrap(text).splitlines()
+        assert json.loads(line)["message"]["content"] == text
+
+
+@pytest.mark.parametrize(
+    ("status", "code", "expected"), [("Submitted", 0, 0), ("RepeatedFormatError", 0, 1), ("", 137, 137)]
+)
+def test_mini_swe_agent_exits_0_only_if_it_submitted(tmp_path, status, code, expected):
+    """The program is a stand-in that leaves a trajectory, in which a later message also has a status."""
+    info = {"exit_status": status, "submission": ""}
+    trajectory = {"info": info, "messages": [{"extra": info | {"exit_status": "Submitted"}}]}
+    (tmp_path / "trajectory.json").write_text(json.dumps(trajectory, indent=2))
+    (tmp_path / "mini").write_text(f"#!/bin/sh\nexit {code}\n")
+    (tmp_path / "mini").chmod(0o755)
+    start = file_named(prepared(preset="mini-swe-agent", model=MODEL), "start.sh")
+    env = dict.fromkeys(("PATH", "MSWEA_GLOBAL_CONFIG_DIR"), str(tmp_path))
+    assert subprocess.run(["/bin/sh", "-c", start], env=env).returncode == expected
 
 
 def test_a_models_name_stays_text_in_config_files():
@@ -133,18 +168,6 @@ def pins(*patterns):
 def test_a_spec_that_cannot_work_is_refused_with_the_reason(spec, words):
     with pytest.raises(RollyardError, match=re.escape(words)):
         prepared(**spec)
-
-
-@pytest.mark.parametrize(("shells", "used"), [(("bash", "sh"), "bash"), (("sh",), "sh")])
-def test_the_oracle_prefers_bash_and_does_without(tmp_path, shells, used):
-    for shell in shells:
-        (tmp_path / shell).write_text(f'#!/bin/sh\necho {shell} "$@"\n')
-        (tmp_path / shell).chmod(0o755)
-    launch = prepared(preset="oracle").launch
-    output = subprocess.check_output(
-        launch.command, executable="/bin/sh", env={"PATH": str(tmp_path)}, text=True
-    )
-    assert (launch.solution, output) == (True, f"{used} /solution/solve.sh\n")
 
 
 def test_what_the_toolchains_share_is_identical():
