@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, StringConstraints
 
 from rollyard.api.base import ApiModel, Duration, Image, Name, Uri
+from rollyard.api.presets import ModelPresetName
 from rollyard.api.rollout import Resources, Toleration
 from rollyard.api.settings import Defaults
 
@@ -119,7 +120,7 @@ class Monitoring(ApiModel):
 class Values(ApiModel):
     image: OwnImage
     image_pull_secrets: list[Name]
-    toolchains: dict[Literal["opencode", "mini-swe-agent", "claude-code", "codex"], Image]
+    toolchains: dict[ModelPresetName, Image]
     toolchain_delivery: Literal["Copy", "ImageVolume"]
     crds: Crds
     namespaces: list[ServedNamespace]
