@@ -291,6 +291,7 @@ spec:
                       in the task's image.
                   env:
                     items:
+                      description: A variable in the agent's environment.
                       properties:
                         name:
                           description: The variable's name.
@@ -310,6 +311,7 @@ spec:
                     type: array
                     description: Variables for the agent.
                   model:
+                    description: The model server to which the sidecar forwards the agent's calls.
                     properties:
                       name:
                         description: The model's name on the server. Every request is sent for this model.
@@ -321,6 +323,10 @@ spec:
                         maxLength: 1024
                         pattern: ^https?://[^\s/@]+(/\S*)?$
                         type: string
+                        x-kubernetes-validations:
+                        - message: 'must be the API''s root: remove the route, such as /chat/completions, from its
+                            end'
+                          rule: '!self.matches(''^https?://[^/]+(/[^?]*)?/(chat/completions?|completions|responses|messages)/*$'')'
                       engine:
                         default: openai
                         description: What serves the model. `openai` is any compatible server.
@@ -332,6 +338,7 @@ spec:
                         - anthropic
                         type: string
                       apiKeySecretRef:
+                        description: The server's key. Only the capture sidecar holds it.
                         properties:
                           name:
                             description: A Secret in the same namespace.
@@ -347,18 +354,95 @@ spec:
                         - name
                         - key
                         type: object
-                        description: The server's key. Only the capture sidecar holds it.
                       contextWindow:
                         minimum: 1
                         type: integer
                         description: The model's context length in tokens, for agents that plan around it.
                       sampling:
                         type: object
-                        description: Sampling parameters, such as temperature, that override what the agent sends.
+                        description: Parameters, such as temperature, that override what the agent sends. Each must
+                          be one that vLLM, SGLang, llama.cpp, OpenAI or Anthropic takes. A null removes the agent's.
+                        properties:
+                          temperature:
+                            description: A number from 0 to 10.
+                            maximum: 10
+                            minimum: 0
+                            nullable: true
+                            pattern: ^a number from 0 to 10, with no quotes or comma$
+                            x-kubernetes-preserve-unknown-fields: true
+                          top_p:
+                            description: A number from 0 to 1.
+                            maximum: 1
+                            minimum: 0
+                            nullable: true
+                            pattern: ^a number from 0 to 1, with no quotes or comma$
+                            x-kubernetes-preserve-unknown-fields: true
+                          min_p:
+                            description: A number from 0 to 1.
+                            maximum: 1
+                            minimum: 0
+                            nullable: true
+                            pattern: ^a number from 0 to 1, with no quotes or comma$
+                            x-kubernetes-preserve-unknown-fields: true
+                          frequency_penalty:
+                            description: A number from -2 to 2.
+                            maximum: 2
+                            minimum: -2
+                            nullable: true
+                            pattern: ^a number from -2 to 2, with no quotes or comma$
+                            x-kubernetes-preserve-unknown-fields: true
+                          presence_penalty:
+                            description: A number from -2 to 2.
+                            maximum: 2
+                            minimum: -2
+                            nullable: true
+                            pattern: ^a number from -2 to 2, with no quotes or comma$
+                            x-kubernetes-preserve-unknown-fields: true
+                          repetition_penalty:
+                            description: A number from 0 up.
+                            minimum: 0
+                            nullable: true
+                            pattern: ^a number from 0 up, with no quotes or comma$
+                            x-kubernetes-preserve-unknown-fields: true
+                          repeat_penalty:
+                            description: A number from 0 up.
+                            minimum: 0
+                            nullable: true
+                            pattern: ^a number from 0 up, with no quotes or comma$
+                            x-kubernetes-preserve-unknown-fields: true
+                          top_k:
+                            description: A whole number from -1 up.
+                            minimum: -1
+                            nullable: true
+                            pattern: ^a whole number from -1 up, with no quotes or comma$
+                            x-kubernetes-preserve-unknown-fields: true
+                          max_tokens:
+                            description: A whole number from -1 up.
+                            minimum: -1
+                            nullable: true
+                            pattern: ^a whole number from -1 up, with no quotes or comma$
+                            x-kubernetes-preserve-unknown-fields: true
+                          max_completion_tokens:
+                            description: A whole number from -1 up.
+                            minimum: -1
+                            nullable: true
+                            pattern: ^a whole number from -1 up, with no quotes or comma$
+                            x-kubernetes-preserve-unknown-fields: true
+                          max_output_tokens:
+                            description: A whole number from -1 up.
+                            minimum: -1
+                            nullable: true
+                            pattern: ^a whole number from -1 up, with no quotes or comma$
+                            x-kubernetes-preserve-unknown-fields: true
+                          seed:
+                            description: A whole number.
+                            nullable: true
+                            pattern: ^a whole number, with no quotes or comma$
+                            x-kubernetes-preserve-unknown-fields: true
                         x-kubernetes-preserve-unknown-fields: true
                       extraBody:
                         type: object
-                        description: Merged into every request to the server.
+                        description: Merged into every request to the server. Any other parameter goes here.
                         x-kubernetes-preserve-unknown-fields: true
                       retryFor:
                         default: 10m
@@ -371,8 +455,8 @@ spec:
                     - name
                     - baseURL
                     type: object
-                    description: The model server to which the sidecar forwards the agent's calls.
                   capture:
+                    description: What is recorded of each model call.
                     properties:
                       mode:
                         default: Text
@@ -391,6 +475,7 @@ spec:
                           over the error, so the agent can compact.'
                       pins:
                         items:
+                          description: A volatile part of the system prompt.
                           properties:
                             name:
                               description: Names the pin in the journal and in errors. It replaces a preset's pin
@@ -421,8 +506,8 @@ spec:
                         description: Whether the preset's own pins apply.
                         type: boolean
                     type: object
-                    description: What is recorded of each model call.
                   limits:
+                    description: The agent is stopped and graded, as BudgetExceeded, when it asks for more.
                     properties:
                       maxCalls:
                         minimum: 1
@@ -433,7 +518,6 @@ spec:
                         type: integer
                         description: The most output tokens over all calls.
                     type: object
-                    description: The agent is stopped and graded, as BudgetExceeded, when it asks for more.
                 type: object
                 x-kubernetes-validations:
                 - message: set exactly one of preset and command

@@ -10,8 +10,8 @@ from rollyard.formats.outcomes import RULES
 
 DOCS = Path(__file__).parents[1] / "docs"
 _BLOCK = re.compile(r"(<!-- generated: (\S+) -->\n).*?(<!-- end -->)", re.DOTALL)
-# Listed on a page of their own, or Kubernetes's own.
-_NOT_EXPANDED = ("agent", "conditions", "pod.tolerations", "agents[].spec", "template.spec")
+# Listed on a page of their own, Kubernetes's own, or open-ended.
+_NOT_EXPANDED = ("agent", "conditions", "pod.tolerations", "agents[].spec", "template.spec", "model.sampling")
 
 
 def _table(header: list[str], rows: Iterable[list[str]]) -> str:

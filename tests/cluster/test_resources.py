@@ -40,6 +40,14 @@ TOKENS = {"capture": {"mode": "Tokens"}}
             {"command": ["a"], "model": MODEL | {"baseURL": "model:8000"}},
             r"spec\.model\.baseURL",
         ),
+        *(
+            ("AgentSpec", {"command": ["a"], "model": MODEL | slip}, words)
+            for slip, words in [
+                ({"baseURL": "http://model/v1/chat/completions"}, r"baseURL.*remove the route"),
+                ({"sampling": {"temperature": "0,7"}}, r"sampling\.temperature.*a number from 0 to 10"),
+                ({"sampling": {"top_p": 95}}, r"sampling\.top_p.*less than or equal to 1"),
+            ]
+        ),
         ("AgentSpec", {"command": ["a"], "model": MODEL, **TOKENS}, r"spec\.capture.*returns token ids"),
         ("AgentSpec", {"preset": "codex", "model": MODEL | {"engine": "vllm"}, **TOKENS}, "Chat Completions"),
     ],

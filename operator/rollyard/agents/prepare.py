@@ -2,9 +2,11 @@
 
 import re
 from importlib import import_module
+from itertools import islice
 
 from msgspec.structs import replace
 
+from rollyard.agents.checks import mistakes
 from rollyard.agents.preset import ANTHROPIC_URL, OPENAI_URL, PLACEHOLDER_KEY, ModelPreset
 from rollyard.api.agent import AgentSpec, CaptureSpec, Limits, ModelSpec, PinSpec
 from rollyard.formats.agent import AgentPlan, Launch
@@ -12,6 +14,8 @@ from rollyard.formats.capture import CaptureConfig, ModelConfig, Pin
 from rollyard.formats.pod import INSTRUCTION_FILE
 from rollyard.util.durations import parse_duration
 from rollyard.util.errors import RollyardError
+
+_MISTAKES_NAMED = 5
 
 
 class AgentError(RollyardError):
@@ -26,6 +30,8 @@ def prepare(spec: AgentSpec, name: str, *, toolchain: bool, network: bool = True
     """
     if (spec.preset is None) == (spec.command is None):
         raise AgentError("set exactly one of the agent's preset and command")
+    if found := list(islice(mistakes(spec), _MISTAKES_NAMED)):
+        raise AgentError("; ".join(found))
     preset = _load(spec.preset) if spec.preset else Launch(command=spec.command or [])
     model = _model(spec.model) if spec.model else None
     capture = _capture(spec, preset.token_pins if isinstance(preset, ModelPreset) else ())

@@ -6,11 +6,25 @@ from pydantic import ConfigDict, Field, StringConstraints
 
 from rollyard.api.base import ApiModel, Duration, Image, Name, cel, one_of, rule
 from rollyard.api.presets import PRESETS, PresetName
+from rollyard.api.sampling import sampling_schema
 
 Engine = Literal["vllm", "sglang", "llamacpp", "openai", "anthropic"]
 
+ROUTE_AT_END = "/(chat/completions?|completions|responses|messages)/*$"
+_IS_ROOT = rule(
+    f"!self.matches('^https?://[^/]+(/[^?]*)?{ROUTE_AT_END}')",
+    "must be the API's root: remove the route, such as /chat/completions, from its end",
+)
+BaseUrl = Annotated[
+    str,
+    StringConstraints(max_length=1024, pattern=r"^https?://[^\s/@]+(/\S*)?$"),
+    Field(json_schema_extra=cel(_IS_ROOT)),
+]
+
 
 class EnvVar(ApiModel):
+    """A variable in the agent's environment."""
+
     name: Annotated[str, StringConstraints(max_length=256, pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
     """The variable's name."""
     value: Annotated[str, StringConstraints(max_length=32768)] = ""
@@ -18,6 +32,8 @@ class EnvVar(ApiModel):
 
 
 class SecretKey(ApiModel):
+    """One value of a Secret."""
+
     name: Name
     """A Secret in the same namespace."""
     key: Annotated[str, StringConstraints(max_length=253, pattern=r"^[-._a-zA-Z0-9]+$")]
@@ -25,11 +41,11 @@ class SecretKey(ApiModel):
 
 
 class ModelSpec(ApiModel):
+    """A model, and the server that has it."""
+
     name: Annotated[str, StringConstraints(min_length=1, max_length=256)]
     """The model's name on the server. Every request is sent for this model."""
-    base_url: Annotated[str, StringConstraints(max_length=1024, pattern=r"^https?://[^\s/@]+(/\S*)?$")] = (
-        Field(alias="baseURL")
-    )
+    base_url: BaseUrl = Field(alias="baseURL")
     """The server's API root, such as http://vllm.models:8000/v1."""
     engine: Engine = "openai"
     """What serves the model. `openai` is any compatible server."""
@@ -37,15 +53,18 @@ class ModelSpec(ApiModel):
     """The server's key. Only the capture sidecar holds it."""
     context_window: int | None = Field(None, ge=1)
     """The model's context length in tokens, for agents that plan around it."""
-    sampling: dict[str, Any] | None = None
-    """Sampling parameters, such as temperature, that override what the agent sends."""
+    sampling: dict[str, Any] | None = Field(None, json_schema_extra=sampling_schema())
+    """Parameters, such as temperature, that override what the agent sends. Each must be one that vLLM,
+    SGLang, llama.cpp, OpenAI or Anthropic takes. A null removes the agent's."""
     extra_body: dict[str, Any] | None = None
-    """Merged into every request to the server."""
+    """Merged into every request to the server. Any other parameter goes here."""
     retry_for: Duration = "10m"
     """The total time to wait out 429s, 5xx and aborted replies. The agent's clock stops meanwhile."""
 
 
 class PinSpec(ApiModel):
+    """A volatile part of the system prompt."""
+
     name: Annotated[str, StringConstraints(min_length=1, max_length=63)]
     """Names the pin in the journal and in errors. It replaces a preset's pin of the same name."""
     pattern: Annotated[str, StringConstraints(min_length=1, max_length=512)]
@@ -55,6 +74,8 @@ class PinSpec(ApiModel):
 
 
 class CaptureSpec(ApiModel):
+    """What is recorded of the model calls."""
+
     mode: Literal["Text", "Tokens"] = "Text"
     """Text records requests and replies. Tokens adds the engine's token ids and logprobs."""
     on_overflow: Literal["LengthStop", "PassThrough"] | None = None
@@ -67,6 +88,8 @@ class CaptureSpec(ApiModel):
 
 
 class Limits(ApiModel):
+    """The agent's budget of model calls and tokens."""
+
     max_calls: int | None = Field(None, ge=1)
     """The most model calls that the agent may make."""
     max_total_output_tokens: int | None = Field(None, ge=1)

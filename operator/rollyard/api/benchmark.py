@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, Field, StringConstraints
 
-from rollyard.api.agent import AgentSpec, SecretKey
+from rollyard.api.agent import AgentSpec, BaseUrl, SecretKey
 from rollyard.api.base import (
     CANCEL_IS_FINAL,
     ApiModel,
@@ -30,7 +30,6 @@ MAX_SLOTS = 1_000_000
 
 _TaskName = Annotated[str, StringConstraints(min_length=1, max_length=512)]
 _BY_NAME: dict[str, Any] = {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["name"]}
-_HTTP_URL = r"^https?://[^\s/@]+(/\S*)?$"
 
 # No password in the URL, and no transport that runs a program or reads the importer's own disk.
 _GIT_URL = (
@@ -87,9 +86,7 @@ class Endpoint(ApiModel):
         )
     )
 
-    base_url: Annotated[str, StringConstraints(max_length=1024, pattern=_HTTP_URL)] | None = Field(
-        None, alias="baseURL"
-    )
+    base_url: BaseUrl | None = Field(None, alias="baseURL")
     """The server's API root, in place of the agent's `model.baseURL`."""
     api_key_secret_ref: SecretKey | None = None
     """The server's key. Without it, the agent's own key is sent."""
