@@ -17,6 +17,7 @@ from rollyard.capture.clock import Hold
 from rollyard.capture.faults import GATEWAY_TIMEOUTS, Fault, FaultKind, names_a_server_flag
 from rollyard.capture.state import CaptureState
 from rollyard.dialects.base import Dialect
+from rollyard.dialects.harmless import small_request
 from rollyard.dialects.request import Request
 from rollyard.formats.outcomes import Outcome
 from rollyard.record.calls import Facts
@@ -182,7 +183,7 @@ class Upstream:
 
     async def _probe(self, dialect: Dialect) -> Fault | None:
         dialect = self._working or dialect
-        call = self._server.prepare(dialect, dialect.small_request(Request({}, None)), {})
+        call = self._server.prepare(dialect, small_request(dialect, Request({}, None)), {})
         named = [name for name in dialect.output_limits if call.overrides.get(name)]
         call.overrides[(named or dialect.output_limits)[0]] = 16
         try:

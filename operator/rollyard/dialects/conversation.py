@@ -78,6 +78,7 @@ class ToolResult(Node):
 
     call_id: str = ""
     blocks: list[Node] = []
+    tools: list[Node] = []  # that a search for tools found
 
 
 class ToolSpec(Node):
@@ -116,12 +117,6 @@ class Conversation(Node):
     system: list[Node] = []
     messages: list[ModelMessage] = []
     tools: list[Node] = []
-
-    @property
-    def offered_tools(self) -> list[Node]:
-        return self.tools + [
-            b for message in self.messages for b in message.blocks if isinstance(b, ToolGroup)
-        ]
 
 
 _ROLES = {Reasoning: "assistant", ToolCall: "assistant", ToolResult: "tool", ToolGroup: "system"}

@@ -44,10 +44,16 @@ class Responses(Dialect):
     grammar = Grammar(
         spell(Conversation, {}, system="instructions", messages="input", tools="tools"),
         messages=(
-            spell(ModelMessage, {"type": "message|"}, role="role", blocks="content"),
+            spell(ModelMessage, {"type": "message|agent_message|"}, role="role", blocks="content"),
             spell(Reasoning, {"type": "reasoning"}, blocks="content|summary", signature="encrypted_content"),
             spell(ToolGroup, {"type": "additional_tools"}, tools="tools"),
-            spell(ToolResult, {"type": "function_call_output|.*_output"}, call_id="call_id", blocks="output"),
+            spell(
+                ToolResult,
+                {"type": "function_call_output|.*_output"},
+                call_id="call_id",
+                blocks="output",
+                tools="tools",
+            ),
             spell(
                 ToolCall,
                 {"type": "function_call|.*_call"},
@@ -70,6 +76,8 @@ class Responses(Dialect):
     system_fields = ("instructions",)
     content_fields = ("previous_response_id", "conversation", "prompt")
     reference_field = "previous_response_id"
+    # With this header Codex sends its tools and instructions as items of the input.
+    passed_headers = (*Dialect.passed_headers, "x-openai-internal-codex-responses-lite")
     overflow_is_event = True  # Codex
     output_limits = ("max_output_tokens",)
     # Codex times the gap between events, and a comment is not one.

@@ -79,7 +79,9 @@ def read_tools(dialect: Dialect, body: Json) -> list[Json]:
                 written = {"type": "function", "function": function}
             yield written
 
-    return list(filter(None, described(dialect.grammar.read(body).offered_tools)))
+    conversation = dialect.grammar.read(body)
+    groups = [b for message in conversation.messages for b in message.blocks if isinstance(b, ToolGroup)]
+    return list(filter(None, described([*conversation.tools, *groups])))
 
 
 def merged(items: Iterable[Item]) -> Item:

@@ -8,6 +8,8 @@ import pytest
 
 from rollyard.capture.body import BadRequest, read_request
 from rollyard.dialects import DIALECTS
+from rollyard.dialects.harmless import small_request
+from rollyard.dialects.offline import offline
 from tests.unit.dialects import samples
 
 each_dialect = pytest.mark.parametrize("name", DIALECTS)
@@ -24,8 +26,8 @@ def joined(name, request):
     return json.loads(DIALECTS[name].encode(request, {}))
 
 
-def offline(name, body):
-    request, removed = DIALECTS[name].offline(split(name, body))
+def sent_offline(name, body):
+    request, removed = offline(DIALECTS[name], split(name, body))
     return joined(name, request), removed
 
 
@@ -33,7 +35,7 @@ def offline(name, body):
 def test_a_small_request_keeps_parameters_and_tools_and_none_of_the_content(name):
     body = samples.request(name, random.Random(1)) | {"max_completion_tokens": 9}
     body |= {"previous_response_id": "resp_1"} if name == "responses" else {}
-    small = joined(name, DIALECTS[name].small_request(split(name, body)))
+    small = joined(name, small_request(DIALECTS[name], split(name, body)))
     assert (small["tools"], small["temperature"], small["max_completion_tokens"]) == (body["tools"], 0.5, 9)
     assert "previous_response_id" not in small
     prompt = [small.get(field) for field in ("system", "instructions", "messages", "input")]
@@ -46,13 +48,13 @@ def test_a_small_request_keeps_parameters_and_tools_and_none_of_the_content(name
 @pytest.mark.parametrize("size", [2_000, 300_000])
 def test_a_small_request_is_padded_to_a_size(name, size):
     dialect, request = DIALECTS[name], split(name, samples.request(name, random.Random(2)))
-    assert size <= len(dialect.encode(dialect.small_request(request, size), {})) <= size + 100
+    assert size <= len(dialect.encode(small_request(dialect, request, size), {})) <= size + 100
 
 
 @each_dialect
 def test_a_small_request_can_hold_an_image(name):
     dialect, request = DIALECTS[name], split(name, samples.request(name, random.Random(2)))
-    small = joined(name, dialect.small_request(request, image=True))
+    small = joined(name, small_request(dialect, request, image=True))
     _, image = dialect.grammar.read(small).messages[-1].blocks
     assert base64.b64decode(image.data, validate=True)[1:4] == b"PNG"
 
@@ -61,7 +63,7 @@ def test_a_small_request_can_hold_an_image(name):
 def test_an_ordinary_request_is_offline_already(name):
     for seed in range(50):
         request = split(name, samples.request(name, random.Random(seed)))
-        assert DIALECTS[name].offline(request) == (request, [])
+        assert offline(DIALECTS[name], request) == (request, [])
 
 
 @pytest.mark.parametrize(
@@ -86,31 +88,31 @@ def test_an_ordinary_request_is_offline_already(name):
 def test_only_tools_that_the_server_would_run_are_removed(name, tool, hosted):
     body = samples.request(name, random.Random(3))
     offered = body | {"tools": [*body["tools"], tool]}
-    assert offline(name, offered) == ((body, [hosted]) if hosted else (offered, []))
+    assert sent_offline(name, offered) == ((body, [hosted]) if hosted else (offered, []))
 
 
 @pytest.mark.parametrize("others", [[], [samples.TOOLS["messages"]]])
 def test_the_choice_of_a_removed_tool_goes_with_it(others):
     body = {"tools": [SEARCH, *others], "tool_choice": {"type": "tool", "name": "web_search"}}
-    assert offline("messages", body)[0] == ({"tools": others} if others else {})
+    assert sent_offline("messages", body)[0] == ({"tools": others} if others else {})
 
 
 def test_hosted_tools_are_found_in_fields_namespaces_and_the_history():
-    assert offline("chat", {"web_search_options": {}, "n": 1}) == ({"n": 1}, ["web_search_options"])
+    assert sent_offline("chat", {"web_search_options": {}, "n": 1}) == ({"n": 1}, ["web_search_options"])
 
     def body(*hosted):
         group = {"type": "namespace", "name": "all", "tools": [samples.TOOLS["responses"], *hosted]}
         return {"input": [{"type": "additional_tools", "role": "developer", "tools": [group, *hosted]}]}
 
-    assert offline("responses", body({"type": "web_search"})) == (body(), ["web_search"])
-    assert DIALECTS["responses"].has_tools(split("responses", body()))
-    assert not DIALECTS["responses"].has_tools(split("responses", {"input": "Go.", "tools": []}))
+    assert sent_offline("responses", body({"type": "web_search"})) == (body(), ["web_search"])
 
 
 @pytest.mark.parametrize(
     ("name", "block"),
     [
         ("chat", {"type": "image_url", "image_url": {"detail": "low", "url": LINK}}),
+        ("chat", {"image_url": {"x": {}, "url": LINK}}),
+        ("chat", {"type": "file", "file": {"file_data": LINK}}),
         ("chat", {"type": "video_url", "video_url": {"url": LINK}}),
         ("responses", {"type": "input_image", "image_url": LINK}),
         ("responses", {"type": "input_file", "file_url": LINK}),
@@ -124,15 +126,27 @@ def test_hosted_tools_are_found_in_fields_namespaces_and_the_history():
 @pytest.mark.parametrize("spelled", ["url", "\\u0075rl"])
 def test_a_link_that_the_server_would_fetch_is_left_out(name, block, spelled):
     body = {DIALECTS[name].history_field: [{"role": "user", "content": [block, samples.IMAGES[name]]}]}
-    kept, removed = offline(name, json.dumps(body).replace("url", spelled).encode())
+    kept, removed = sent_offline(name, json.dumps(body).replace("url", spelled).encode())
     assert (LINK in json.dumps(kept), samples.PNG in json.dumps(kept), len(removed)) == (False, True, 1)
+
+
+def test_a_tool_that_a_search_found_is_checked_too():
+    found = {"type": "tool_search_output", "call_id": "a", "tools": [{"type": "mcp", "server_url": LINK}]}
+    assert sent_offline("responses", {"input": [found]}) == ({"input": [found | {"tools": []}]}, ["mcp"])
+
+
+def test_what_cannot_be_read_is_not_sent_unchecked():
+    image = {"type": "image_url", "image_url": {"url": LINK}, "n": 0.5}
+    body = {"plugins": [0.5], "tools": [SEARCH, 0.5], "messages": [{"role": "user", "content": [image]}]}
+    kept, removed = sent_offline("chat", json.dumps(body).replace("0.5", "1e999").encode())
+    assert (list(kept), LINK in json.dumps(kept), removed[:2]) == (["messages"], False, ["plugins", "tools"])
 
 
 def test_a_link_in_text_or_in_a_tools_arguments_stays():
     said = json.dumps({"type": "url", "image_url": LINK})
     call = {"type": "tool_use", "id": "a", "name": "fetch", "input": {"image_url": LINK}}
     body = {"messages": [{"role": "assistant", "content": [{"type": "text", "text": said}, call]}]}
-    assert offline("messages", body) == (body, [])
+    assert sent_offline("messages", body) == (body, [])
 
 
 @each_dialect
@@ -146,11 +160,10 @@ def test_any_request_is_read_or_refused(name):
         except BadRequest:
             continue
         read += 1
-        dialect.has_tools(request), dialect.output_limit(request), dialect.stream_overrides(request)
         for derived in (
             request,
-            dialect.small_request(request, 900, image=True),
-            dialect.offline(request)[0],
+            small_request(dialect, request, 900, image=True),
+            offline(dialect, request)[0],
         ):
             assert isinstance(json.loads(dialect.encode(derived, {})), dict), seed
     assert read > 200
