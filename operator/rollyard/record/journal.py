@@ -56,6 +56,9 @@ class Journal:
     def part(self, number: int) -> Any:
         return parse(self._read(self._starts[number], self._sizes[number]))
 
+    def part_size(self, number: int) -> int:
+        return self._sizes[number]
+
     def history(self, number: int) -> "array[int]":
         """The part number of each message of a request."""
 

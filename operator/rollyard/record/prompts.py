@@ -1,6 +1,6 @@
 """A request as a list of fingerprints, each message being parsed once however often it is resent."""
 
-from itertools import chain, islice, takewhile
+from itertools import chain, repeat, takewhile
 from typing import NamedTuple
 
 import msgspec
@@ -13,6 +13,7 @@ from rollyard.record.journal import Journal
 # One message can hold any number of tool results. Past these, the rest are in the journal alone.
 _MOST_MARKS = 100_000
 _MOST_IN_A_PROMPT = 40_000
+_MOST_PARSED_BYTES = 1 << 18  # of the messages that were last read, which are often read again
 
 # A part of the journal, its dialect, and the field that it is the value of: None for a message.
 _Source = tuple[int, str, str | None]
@@ -50,15 +51,23 @@ class Prompts:
         self._marks: dict[_Source, list[Mark]] = {}
         self._marked = 0
         self._has_tools: dict[int, bool] = {}
-        self._parsed: tuple[_Source, list[Item]] | None = None
+        self._parsed: dict[_Source, list[Item]] = {}
+        self._parsed_bytes = 0
 
     def prompt(self, number: int) -> Prompt:
         call = self._journal.call(number)
         dialect = DIALECTS[call.facts.dialect]
         named = [name for name in (*dialect.system_fields, dialect.history_field) if name in call.fields]
-        sources: list[_Source] = [(call.fields[name], dialect.name, name) for name in named]
-        sources += [(part, dialect.name, None) for part in self._journal.history(number)]
-        marks = list(islice(chain.from_iterable(map(self._mark, sources)), _MOST_IN_A_PROMPT))
+        sources = chain(
+            ((call.fields[name], dialect.name, name) for name in named),
+            zip(self._journal.history(number), repeat(dialect.name), repeat(None)),
+        )
+        marks: list[Mark] = []
+        for source in sources:
+            marks += self._marks.get(source) or self._mark(source)
+            if len(marks) >= _MOST_IN_A_PROMPT:
+                del marks[_MOST_IN_A_PROMPT:]
+                break
         tools = next((mark.source for mark in marks if mark.role == "tools"), None)
         marks = [mark for mark in marks if mark.role != "tools"] if tools else marks
         if (part := call.fields.get("tools")) is not None and self._offers_tools(part):
@@ -88,9 +97,13 @@ class Prompts:
         return marks
 
     def _items(self, source: _Source) -> list[Item]:
-        if self._parsed is None or self._parsed[0] != source:
-            self._parsed = source, read_items(DIALECTS[source[1]], self._body(source))
-        return self._parsed[1]
+        if source not in self._parsed:
+            size = self._journal.part_size(source[0])
+            if self._parsed_bytes + size > _MOST_PARSED_BYTES:
+                self._parsed, self._parsed_bytes = {}, 0
+            self._parsed[source] = read_items(DIALECTS[source[1]], self._body(source))
+            self._parsed_bytes += size
+        return self._parsed[source]
 
     def _body(self, source: _Source) -> Json:
         part, dialect, field = source

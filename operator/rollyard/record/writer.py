@@ -70,7 +70,9 @@ class JournalWriter(Journal):
         new: list[msgspec.Raw] = []
 
         def number(part: Part) -> int:
-            if (known := self._parts.get(part.digest, numbers.get(part.digest))) is None:
+            if (known := self._parts.get(part.digest)) is None and (
+                known := numbers.get(part.digest)
+            ) is None:
                 known = numbers[part.digest] = len(self._parts) + len(new)
                 new.append(_one_line(self._redact(bytes(part.data))))
             return known
