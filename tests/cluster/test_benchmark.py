@@ -1,5 +1,7 @@
 """Sources, controls and failures of a Benchmark. The model here is scripted."""
 
+import hashlib
+import json
 from types import SimpleNamespace
 
 import pytest
@@ -33,7 +35,8 @@ def runs(cluster, tmp_path_factory):
         write_task(tree / name, cluster.task_image)
     cluster.cli("tasks", "push", tree, "--to", uri)
     server = GitServer(cluster, tree)
-    outage, keyed = unique("outage"), unique("keyed")
+    outage, keyed, old, new = map(unique, ("outage", "keyed", "old", "new"))
+    asking(cluster, new, key="the-new-key")
 
     def start(name, limit=None, **spec):
         source = {} if "git" in spec else {"dataset": {"uri": uri}}
@@ -51,13 +54,18 @@ def runs(cluster, tmp_path_factory):
         empty=start("empty", select={"include": ["z*"]}),
         outage=start("outage", agents=asking(cluster, outage, faults=[{"after": 2}]), parallelism=1),
         halted=start("halted", agents=asking(cluster, keyed, key="right"), parallelism=1, haltAfter=2),
+        moved=start(
+            "moved", 1, agents=asking(cluster, old, faults=[{"after": 0}]), template={"spec": {"retries": 20}}
+        ),
         suspended=start("suspended", 2, agents=[], agentRefs=[{"name": unique("late")}], suspend=True),
         cancelled=start(
             "cancelled", agents=[{"name": "slow", "spec": shell_agent("sleep 999")}], parallelism=2
         ),
         deleted=start("deleted", 1, agents=[{"name": "slow", "spec": shell_agent("sleep 999")}]),
     )
-    yield SimpleNamespace(**vars(started), commit=server.commit, scripts={"outage": outage, "halted": keyed})
+    yield SimpleNamespace(
+        **vars(started), commit=server.commit, scripts={"outage": outage, "halted": keyed, "moved": new}
+    )
     for benchmark in vars(started).values():
         cluster.delete("Benchmark", benchmark.name)
     server.close()
@@ -126,6 +134,20 @@ def test_after_a_model_outage_retry_runs_only_the_unscored_slots(cluster, runs):
     assert runs.outage.stored("slots/t2-a0-n0/result.json")["outcome"] == "ModelUnavailable"
 
 
+def test_a_running_rollouts_next_attempt_follows_a_model_server_that_has_moved(cluster, runs):
+    def attempts():
+        return max((child["status"].get("attempt", 0) for child in runs.moved.rollouts().values()), default=0)
+
+    until(lambda: attempts() > 1, "an attempt to fail")
+    url, key = f"{cluster.model_url}/{runs.scripts['moved']}/v1", secret(cluster, key="the-new-key")
+    runs.moved.edit(endpoints={"asker": {"baseURL": url, "apiKeySecretRef": key | {"key": "key"}}})
+    assert runs.moved.wait()["outcomes"] == {"Completed": 1}
+    provenance = runs.moved.stored("slots/t0-a0-n0/result.json")["provenance"]
+    spec = json.dumps(runs.moved.rollouts()["t0-a0-n0"]["spec"]["agent"], sort_keys=True, separators=",:")
+    assert provenance["baseURL"] == url
+    assert provenance["agentDigest"] == f"sha256:{hashlib.sha256(spec.encode()).hexdigest()}"
+
+
 def test_a_wrong_key_halts_the_run_and_says_how_to_resume(cluster, runs):
     status = runs.halted.wait("Halted")
     assert (status["phase"], status["total"], status["outcomes"]) == ("Failed", 4, {"ModelRejected": 2})
@@ -158,6 +180,10 @@ def test_what_is_measured_cannot_change(runs, change):
         ({"agents": []}, "at least one agent"),
         ({"agentRefs": [{"name": "nop"}]}, "share a name"),
         ({"git": {"url": "https://user:token@git.test/x"}}, "spec.git.url"),
+        ({"endpoints": {"other": {"baseURL": "http://model.test"}}}, "must name an agent"),
+        ({"endpoints": {"nop": {"baseURL": "http://model.test"}}}, "that has a model"),
+        ({"agentRefs": [{"name": "x"}], "endpoints": {"x": {}}}, "set baseURL, apiKeySecretRef or both"),
+        ({"minScored": 95}, "spec.minScored"),
         ({"git": {"url": "file:///etc"}}, "spec.git.url"),
         ({"git": {"url": "ssh://-oOption/x"}}, "spec.git.url"),
         ({"git": {"url": "https://git.test/x", "ref": "--option"}}, "spec.git.ref"),

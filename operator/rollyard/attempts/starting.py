@@ -39,7 +39,8 @@ def obstacle(pod: PodFacts) -> Obstacle:
     # While capture waits, the others fail for want of the runner, which is no news.
     blamed = pod.containers
     if not pod.capture.ran:
-        blamed = {name: pod.container(name) for name in (names.TOOLCHAIN_CONTAINER, names.CAPTURE_CONTAINER)}
+        first = names.NETWORK_GUARD_CONTAINER, names.TOOLCHAIN_CONTAINER, names.CAPTURE_CONTAINER
+        blamed = {name: pod.container(name) for name in first}
     found = [each for name, container in blamed.items() if (each := _of_container(name, container))]
     return max(found, key=lambda each: each.final, default=Obstacle("Starting", "the pod is starting"))
 
@@ -92,6 +93,12 @@ def _of_container(name: str, container: ContainerFacts) -> Obstacle | None:
             f"the toolchain image {container.image} needs `cp` and a readable {TOOLCHAIN_SOURCE}: {detail}"
         )
         return Obstacle("ToolchainFailed", message, Outcome.SETUP_FAILED, final=True)
+    if name == names.NETWORK_GUARD_CONTAINER and container.exit_code == 1:
+        message = (
+            "the task asks for no network, but NetworkPolicy did not cut its pod off, though it did others: "
+            f"check the CNI on its node, and any policy that selects the pod ({printable(detail[-200:])})"
+        )
+        return Obstacle("NetworkNotCutOff", message, Outcome.SETUP_FAILED, final=True)
     if container.could_not_start:
         if name == names.CAPTURE_CONTAINER or (RUNNER_DIR in detail and "no such file" in detail):
             return Obstacle(

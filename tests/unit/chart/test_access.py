@@ -5,6 +5,7 @@ import ipaddress
 import pytest
 
 from rollyard.api.names import NETWORK_LABEL, ROLE_LABEL
+from tests.support.selectors import selects
 
 PUBLIC = {ROLE_LABEL: "rollout", NETWORK_LABEL: "public"}
 OFFLINE = {ROLE_LABEL: "rollout", NETWORK_LABEL: "none"}
@@ -52,12 +53,6 @@ def test_users_are_bound_only_where_they_are_listed(chart):
     assert chart.one("RoleBinding", "rollyard-user", "a")["subjects"] == [ADMINS, ALICE]
     assert chart.one("RoleBinding", "rollyard-user", "b")["subjects"] == [ADMINS]
     assert chart.one("RoleBinding", "rollyard-store-user")["subjects"] == [ADMINS, ALICE]
-
-
-def selects(selector, labels):
-    assert all(term["operator"] == "Exists" for term in selector.get("matchExpressions", []))
-    present = all(term["key"] in labels for term in selector.get("matchExpressions", []))
-    return present and selector.get("matchLabels", {}).items() <= labels.items()
 
 
 def is_peer(peer, target):

@@ -28,6 +28,11 @@ def toolchain_image(agent: AgentSpec, settings: Settings) -> str | None:
     return agent.image or settings.toolchains.get(agent.preset or "")
 
 
+def has_network(plan: Plan) -> bool:
+    """Whether the pod may have a network. Its containers share one, so the stricter wish holds for all."""
+    return all(phase.network for phase in plan.phases)
+
+
 def plan_variable(plan: Plan) -> tuple[Object, StoredPlan | None]:
     """The variable that hands a sidecar its plan, and where to store the plan if it is too large for that."""
 
@@ -50,6 +55,7 @@ def build_pod(
     options: RunOptions,
     settings: Settings,
     tenant: Tenant,
+    guard: Object | None = None,
 ) -> Object:
     """`draft` is the result so far. It rides on the pod, which can outlive its Rollout."""
     toolchain = toolchain_image(agent, settings)
@@ -58,7 +64,7 @@ def build_pod(
     capture["resources"] = resources.for_sidecar(settings.capture_resources, sandboxes[0]["resources"])
     # The kubelet starts these in order, and finishes capture's hook before it starts the next.
     containers = [capture, *sandboxes]
-    spec = pod_defaults(settings, tenant, options.pod) | {
+    spec: Object = pod_defaults(settings, tenant, options.pod) | {
         "activeDeadlineSeconds": deadline_seconds(plan),
         "containers": containers,
         "volumes": [
@@ -68,6 +74,11 @@ def build_pod(
     }
     if toolchain:
         add_toolchain(spec, toolchain, settings)
+    if guard:
+        spec["initContainers"] = [
+            guard | {"resources": capture["resources"]},
+            *spec.get("initContainers", ()),
+        ]
     metadata = _metadata(plan, draft, options, settings, resources.disk_limit(sandboxes[0]["resources"]))
     metadata["annotations"] |= gvisor_hints(spec)
     return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
@@ -79,8 +90,7 @@ def _metadata(plan: Plan, draft: Result, options: RunOptions, settings: Settings
         names.ROLE_LABEL: "rollout",
         names.ROLLOUT_LABEL: names.shorten(plan.name),
         names.ATTEMPT_LABEL: str(plan.attempt),
-        # The containers share one network, so the stricter wish holds for both.
-        names.NETWORK_LABEL: "public" if all(phase.network for phase in plan.phases) else "none",
+        names.NETWORK_LABEL: "public" if has_network(plan) else "none",
     }
     annotations = {
         names.ROLLOUT_ANNOTATION: plan.name,

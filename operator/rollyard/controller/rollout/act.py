@@ -13,6 +13,7 @@ from rollyard.attempts.result import MAX_MESSAGE, final_status, make_result
 from rollyard.attempts.starting import GATED, Obstacle, refusal
 from rollyard.attempts.verdict import Verdict
 from rollyard.controller.pods.builder import pod_name
+from rollyard.controller.pods.network_check import ASK_AGAIN_SECONDS, CHECKING
 from rollyard.controller.rollout import controls, finalize
 from rollyard.controller.rollout.commit import claim, publish
 from rollyard.controller.rollout.decide import (
@@ -75,14 +76,18 @@ class Actor:
 
     async def _launch(self) -> float | None:
         context, rollout, attempt = self._context, self._rollout, self._attempt()
+        await context.check_store(rollout.namespace)
         try:
             body = await self._planner.pod(rollout, self._store, benchmark_of(context.cache, rollout.item))
         except StoreError:
             raise
         except RollyardError as error:
             return await self._claim(Failure(outcome=Outcome.SETUP_FAILED, message=str(error)))
-        if rollout.reason == STORE_DOWN:
+        still_gated = isinstance(body, Obstacle) and body.reason == GATED
+        if rollout.reason in (STORE_DOWN, GATED) and not still_gated:
             attempt.start_time = timestamp(context.now())
+        if isinstance(body, Obstacle):
+            return await self._blocked(body)
         if not rollout.attempt_is_written or rollout.reason == STORE_DOWN:
             await show(context, rollout, *STARTING)
         try:
@@ -104,7 +109,7 @@ class Actor:
         if isinstance(state, Over) and state.failure:
             return await self._claim(state.failure)
         await show(self._context, rollout, obstacle.reason, obstacle.message)
-        return _BLOCKED_SECONDS
+        return ASK_AGAIN_SECONDS if obstacle.reason == CHECKING else _BLOCKED_SECONDS
 
     async def _remount(self, volumes: dict[str, list[str]]) -> float:
         """The write makes the old pod a stray, which the next turn lets go."""

@@ -14,7 +14,9 @@ from rollyard.api.base import explain
 from rollyard.api.rollout import MAX_INLINE_BYTES, DatasetTask, RolloutSpec, TaskSource
 from rollyard.api.settings import Tenant
 from rollyard.attempts.plan import AttemptId, build_plan, isolation_of
-from rollyard.controller.pods.builder import build_pod, plan_variable, toolchain_image
+from rollyard.attempts.starting import Obstacle
+from rollyard.controller.pods.builder import build_pod, has_network, plan_variable, toolchain_image
+from rollyard.controller.pods.network_check import Clearance, NetworkCheck
 from rollyard.controller.rollout.view import RolloutView
 from rollyard.controller.runtime.inherited import with_endpoint
 from rollyard.controller.runtime.policy import check_dataset
@@ -33,13 +35,15 @@ _VOLUMES_SECONDS = 3600  # since a tag can come to mean another image
 class Planner:
     """Plans pods, and remembers what that took: tasks' manifests, and which images need volumes."""
 
-    def __init__(self, now: Callable[[], float]) -> None:
-        self._now = now
+    def __init__(self, now: Callable[[], float], network: NetworkCheck) -> None:
+        self._now, self._network = now, network
         self._manifests: OrderedDict[tuple[str, bytes], TaskManifest] = OrderedDict()
         self._volumes: dict[tuple[object, ...], tuple[float, dict[str, list[str]]]] = {}
 
-    async def pod(self, rollout: RolloutView, store: Store, benchmark: Object | None = None) -> Object:
-        """The open attempt's pod. It also pins the task's version in the Rollout's status.
+    async def pod(
+        self, rollout: RolloutView, store: Store, benchmark: Object | None = None
+    ) -> Object | Obstacle:
+        """The open attempt's pod, or what stands in its way. It also pins the task's version in the status.
 
         Raises StoreError if the store is down, and another RollyardError for a Rollout that cannot work.
         """
@@ -77,6 +81,9 @@ class Planner:
         plan = build_plan(
             where, task, datasets.bundle_uri(dataset, task.digest), prepared, spec, settings, volumes
         )
+        clearance = Clearance() if has_network(plan) else self._network.ask(tenant.name, settings, spec.pod)
+        if isinstance(clearance, Obstacle):
+            return clearance
         variable, stored = plan_variable(plan)
         if stored:
             await store.put(stored.uri, codec.encode(plan))
@@ -86,7 +93,9 @@ class Planner:
         draft.provenance.base_url = agent.model.base_url if agent.model else None
         if task.environment.gpu_types:
             draft.warnings.append("the task's gpu_types do not steer scheduling: pod.nodeSelector does")
-        pod = build_pod(plan, variable, draft, agent, spec, settings, tenant)
+        if clearance.warning:
+            draft.warnings.append(clearance.warning)
+        pod = build_pod(plan, variable, draft, agent, spec, settings, tenant, clearance.guard)
         if label := rollout.item["metadata"].get("labels", {}).get(names.BENCHMARK_LABEL):
             pod["metadata"]["labels"][names.BENCHMARK_LABEL] = label
         return pod

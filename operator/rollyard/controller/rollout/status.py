@@ -1,6 +1,7 @@
 """What a Rollout that has not ended says about itself, in its status and in Events."""
 
 from rollyard.attempts.starting import GATED
+from rollyard.controller.pods.network_check import CHECKING
 from rollyard.controller.rollout.view import RolloutView
 from rollyard.controller.runtime.context import Context
 from rollyard.controller.runtime.status import write_status
@@ -21,7 +22,9 @@ async def show(context: Context, rollout: RolloutView, reason: str, message: str
             context, rollout, "Started", f"attempt {attempt.number} is running in pod {attempt.pod_name}"
         )
     elif news and reason != STARTING[0]:
-        announce(context, rollout, reason, message, warning=reason not in (GATED, WAITING_FOR_CONTROL))
+        announce(
+            context, rollout, reason, message, warning=reason not in (GATED, CHECKING, WAITING_FOR_CONTROL)
+        )
 
 
 def announce(

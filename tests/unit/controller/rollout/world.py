@@ -49,6 +49,9 @@ class MemoryStore(Store):
     async def exists(self, uri):
         return await self.find(uri) is not None
 
+    async def check_conditional_writes(self, folder):
+        await self.find(folder)
+
     async def put(self, uri, data):
         await self.find(uri)
         self.objects[uri] = data
