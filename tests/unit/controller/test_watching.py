@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+import threading
 
 import pytest
 from aiohttp import test_utils, web
@@ -126,7 +127,9 @@ def api_server(watches):
             "resources": [rollouts | {"name": "namespaces", "kind": "Namespace", "namespaced": False}]
         },
         "/apis": {"groups": [{"name": names.GROUP, "versions": [group], "preferredVersion": group}]},
-        f"/apis/{names.API_VERSION}": {"resources": [rollouts]},
+        f"/apis/{names.API_VERSION}": {
+            "resources": [rollouts, rollouts | {"name": "benchmarks", "kind": "Benchmark"}]
+        },
     }
     metadata = {"namespace": "ns", "name": "late", "uid": "1", "resourceVersion": "99"}
     events = [{"type": "ERROR", "object": {"code": 500}}, {"type": "ADDED", "object": {"metadata": metadata}}]
@@ -136,9 +139,12 @@ def api_server(watches):
             return web.json_response(
                 pages.get(request.path, {"metadata": {"resourceVersion": "1"}, "items": []})
             )
+        if request.path.endswith("/benchmarks"):
+            await hang()  # kopf ignores one cancellation of a watch that still awaits its headers
         response = web.StreamResponse()
         await response.prepare(request)
         watches.append(request.path)
+        await asyncio.sleep(0.2)
         await response.write(json.dumps(events[len(watches) > 1]).encode() + b"\n")
         return await hang()
 
@@ -158,7 +164,8 @@ async def test_kopf_itself_watches_again_after_an_error_event(tmp_path, monkeypa
         }
         (tmp_path / "config").write_text(json.dumps(config))
         monkeypatch.setenv("KUBECONFIG", str(tmp_path / "config"))
-        async with watched(world), asyncio.timeout(60):
+        async with watched(world), asyncio.timeout(50):
             while not cached(world):
                 await asyncio.sleep(0.05)
     assert (len(watches), cached(world)) == (2, ["late"])
+    assert "kopf" not in [thread.name for thread in threading.enumerate()]

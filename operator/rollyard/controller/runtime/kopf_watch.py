@@ -5,9 +5,10 @@ Only `on.event` is used. kopf's other handlers write to every object, and its in
 
 import asyncio
 import concurrent.futures
+import contextlib
 import itertools
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
 
 import kopf
@@ -45,26 +46,47 @@ async def run_watches(namespaces: list[str], selectors: Mapping[Kind, str], deli
 
     async def operate() -> None:
         try:
-            await _operate(namespaces, selectors, hand_over, stop)
-            ended.set_result(None)
+            async with contextlib.AsyncExitStack() as sessions:
+                try:
+                    roots = await _spawn(sessions, namespaces, selectors, hand_over, stop)
+                    done, _ = await asyncio.wait(roots, return_when=asyncio.FIRST_COMPLETED)
+                    await asyncio.gather(*(task for task in done if not task.cancelled()))
+                finally:
+                    stop.set()  # kopf has a thread that waits for this, and its loop cannot close without it
+                    await _cancel_all_others()
         except Exception as error:  # noqa: BLE001 - it is raised again in the caller's thread
             ended.set_exception(error)
-        finally:
-            stop.set()  # kopf has a thread that waits for this, and its loop cannot close without it
+        else:
+            ended.set_result(None)
 
     # A daemon, so that a watch that will not stop cannot keep the process from exiting.
-    threading.Thread(target=lambda: asyncio.run(operate()), name="kopf", daemon=True).start()
-    outcome = asyncio.wrap_future(ended)
+    thread = threading.Thread(target=lambda: asyncio.run(operate()), name="kopf", daemon=True)
+    thread.start()
     try:
-        await asyncio.shield(outcome)
+        await asyncio.wrap_future(ended)
     finally:
         stop.set()
-        await asyncio.wait([outcome], timeout=_STOP_SECONDS)
+        await asyncio.to_thread(thread.join, _STOP_SECONDS)
 
 
-async def _operate(
-    namespaces: list[str], selectors: Mapping[Kind, str], deliver: Deliver, stop: threading.Event
-) -> None:
+async def _cancel_all_others() -> None:
+    """Ends every other task of this loop.
+
+    kopf's own shutdown cancels each once, and waits for ever if a watch that was connecting ignores that.
+    """
+    while others := asyncio.all_tasks() - {asyncio.current_task()}:
+        for task in others:
+            task.cancel()
+        await asyncio.wait([asyncio.gather(*others, return_exceptions=True)], timeout=0.1)
+
+
+async def _spawn(
+    sessions: contextlib.AsyncExitStack,
+    namespaces: list[str],
+    selectors: Mapping[Kind, str],
+    deliver: Deliver,
+    stop: threading.Event,
+) -> Collection[asyncio.Task[Any]]:
     registry, settings = kopf.OperatorRegistry(), kopf.OperatorSettings()
     settings.posting.enabled = False
     settings.scanning.disabled = True  # it would need the right to watch every namespace and CRD
@@ -77,7 +99,7 @@ async def _operate(
 
     @kopf.on.login(registry=registry)
     async def login(**_: Any) -> kopf.AiohttpSession:
-        kube = await Kube.connect()
+        kube = await sessions.enter_async_context(await Kube.connect())
         return kopf.AiohttpSession(server=kube.configuration.host, aiohttp_session=kube.session)
 
     def feed(kind: Kind) -> None:
@@ -89,6 +111,6 @@ async def _operate(
         feed(kind)
         if labels:
             settings.watching.label_selectors[kind.api_version, kind.plural] = labels
-    await kopf.operator(
+    return await kopf.spawn_tasks(
         registry=registry, settings=settings, standalone=True, namespaces=namespaces, stop_flag=stop
     )
