@@ -22,10 +22,10 @@ from rollyard.controller.rollout.decide import (
     AwaitControl,
     Claim,
     Conclude,
+    KeepWaiting,
     LaunchPod,
     Remount,
     RetryAttempt,
-    Watch,
 )
 from rollyard.controller.rollout.observe import Observed
 from rollyard.controller.rollout.planning import Planner
@@ -61,8 +61,8 @@ class Actor:
                 return await self._launch()
             case Remount(volumes):
                 return await self._remount(volumes)
-            case Watch():
-                return await self._watch(action)
+            case KeepWaiting():
+                return await self._keep_waiting(action)
             case Claim(failure):
                 return await self._claim(failure)
             case AwaitControl(agent, verdict):
@@ -119,9 +119,9 @@ class Actor:
         await show(self._context, rollout, *STARTING)
         return 0
 
-    async def _watch(self, watch: Watch) -> float | None:
-        context, rollout, state, pod = self._context, self._rollout, watch.state, self._observed.pod
-        if watch.stop_pod and pod:
+    async def _keep_waiting(self, action: KeepWaiting) -> float | None:
+        context, rollout, state, pod = self._context, self._rollout, action.state, self._observed.pod
+        if action.stop_pod and pod:
             await finalize.stop(context, pod)
         elif state.reason != "Stopping":
             if rollout.reason == GATED and state.reason != GATED:
@@ -129,7 +129,7 @@ class Actor:
             if state.running:
                 rollout.status.phase = "Running"
             await show(context, rollout, state.reason, state.message)
-        return watch.seconds
+        return action.seconds
 
     async def _claim(self, failure: Failure) -> float:
         """The next turn reads whichever report won."""

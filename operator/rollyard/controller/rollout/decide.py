@@ -33,7 +33,7 @@ class Remount:
 
 
 @dataclass(frozen=True)
-class Watch:
+class KeepWaiting:
     """Say what is being waited for, or stop the pod, and look again after `seconds`."""
 
     state: Wait
@@ -70,7 +70,7 @@ class Conclude:
     verdict: Verdict
 
 
-Action = Adopt | LaunchPod | Remount | Watch | Claim | AwaitControl | RetryAttempt | Conclude
+Action = Adopt | LaunchPod | Remount | KeepWaiting | Claim | AwaitControl | RetryAttempt | Conclude
 
 
 def decide(observed: Observed, now: float) -> Action:
@@ -82,13 +82,15 @@ def decide(observed: Observed, now: float) -> Action:
         return Conclude(Verdict(Outcome.CANCELLED, observed.cancelled))
     if not observed.agent:
         wanted = rollout.spec["agentRef"]["name"]
-        return Watch(Wait("WaitingForAgentSpec", f"waiting for the AgentSpec {wanted} to be created", None))
+        return KeepWaiting(
+            Wait("WaitingForAgentSpec", f"waiting for the AgentSpec {wanted} to be created", None)
+        )
     volumes = facts.last_words.volumes if facts and facts.last_words else None
     if volumes and not (report or observed.cancelled or rollout.status.folder_volumes):
         return Remount(volumes)
     # Nothing that the pod's final status could say outranks a reward.
     if isinstance(state, Wait) and not (report and is_graded(report)):
-        return _watch(observed, state, now)
+        return _keep_waiting(observed, state, now)
     if not (facts or report or observed.cancelled or rollout.status.phase == "Running"):
         return LaunchPod()
     if not report:
@@ -104,11 +106,11 @@ def decide(observed: Observed, now: float) -> Action:
     return Conclude(verdict)
 
 
-def _watch(observed: Observed, state: Wait, now: float) -> Watch:
+def _keep_waiting(observed: Observed, state: Wait, now: float) -> KeepWaiting:
     seconds = state.until and state.until - now
     if observed.facts and is_young(observed.facts, now):
         seconds = _PEEK_EVERY_SECONDS
     elif observed.rollout.is_control:
         seconds = min(seconds or _CONTROL_EVERY_SECONDS, _CONTROL_EVERY_SECONDS)
     # The sidecar stops first, so that Cancelled means that no model call is in flight.
-    return Watch(state, seconds, stop_pod=bool(observed.cancelled))
+    return KeepWaiting(state, seconds, stop_pod=bool(observed.cancelled))
