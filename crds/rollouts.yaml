@@ -281,6 +281,43 @@ spec:
                     type: array
                     description: Any program. The instruction is on its stdin and in $ROLLYARD_INSTRUCTION_FILE,
                       and $OPENAI_BASE_URL and $ANTHROPIC_BASE_URL point at the sidecar.
+                  args:
+                    items:
+                      maxLength: 65536
+                      type: string
+                    maxItems: 256
+                    type: array
+                    description: More arguments for the preset's program, or for the command.
+                  promptTemplate:
+                    maxLength: 65536
+                    type: string
+                    description: What the agent is told, with `{{ instruction }}` where the task's instruction goes.
+                  folder:
+                    description: Files that appear in the sandbox at $ROLLYARD_AGENT_FOLDER.
+                    properties:
+                      uri:
+                        description: Where its bundles are, under one of the namespace's dataset prefixes.
+                        maxLength: 1024
+                        pattern: ^(s3|gs|az)://[^/]+(/.*)?$
+                        type: string
+                      digest:
+                        description: Of its files. The result records it.
+                        maxLength: 71
+                        pattern: ^sha256:[0-9a-f]{64}$
+                        type: string
+                      packages:
+                        maxProperties: 4
+                        type: object
+                        description: 'The digest of its installed Python dependencies, for each kind of node: x86_64
+                          and aarch64.'
+                        additionalProperties:
+                          maxLength: 71
+                          pattern: ^sha256:[0-9a-f]{64}$
+                          type: string
+                    required:
+                    - uri
+                    - digest
+                    type: object
                   image:
                     maxLength: 512
                     minLength: 1
@@ -354,6 +391,123 @@ spec:
                         - name
                         - key
                         type: object
+                      apiKeyHeader:
+                        maxLength: 128
+                        pattern: ^[-_A-Za-z0-9]+$
+                        type: string
+                        description: The one header that carries the key. The default is `api-key` for Azure's hosts,
+                          `x-api-key` for the engine `anthropic`, and otherwise `Authorization`, in which the key
+                          follows `Bearer`.
+                      headers:
+                        items:
+                          description: A header of every request to the model server.
+                          properties:
+                            name:
+                              description: The header's name.
+                              maxLength: 128
+                              pattern: ^[-_A-Za-z0-9]+$
+                              type: string
+                            value:
+                              maxLength: 4096
+                              pattern: ^[ -~]*$
+                              type: string
+                              description: A literal, which anyone who can read the spec sees.
+                            secretKeyRef:
+                              description: A value that only the capture sidecar holds.
+                              properties:
+                                name:
+                                  description: A Secret in the same namespace.
+                                  maxLength: 253
+                                  pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                  type: string
+                                key:
+                                  description: The key within the Secret.
+                                  maxLength: 253
+                                  pattern: ^[-._a-zA-Z0-9]+$
+                                  type: string
+                              required:
+                              - name
+                              - key
+                              type: object
+                          required:
+                          - name
+                          type: object
+                          x-kubernetes-validations:
+                          - message: set exactly one of value and secretKeyRef
+                            rule: '(has(self.value) ? 1 : 0) + (has(self.secretKeyRef) ? 1 : 0) == 1'
+                        maxItems: 16
+                        type: array
+                        description: More headers for every request, such as a gateway's.
+                      proxy:
+                        description: The proxy through which the server is reached. The sandbox does not get it.
+                        properties:
+                          url:
+                            description: Such as http://proxy.corp:3128, without credentials.
+                            maxLength: 512
+                            pattern: ^https?://[^\s/@]+/?$
+                            type: string
+                          authSecretRef:
+                            description: USER:PASSWORD, for the proxy's basic authentication.
+                            properties:
+                              name:
+                                description: A Secret in the same namespace.
+                                maxLength: 253
+                                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                type: string
+                              key:
+                                description: The key within the Secret.
+                                maxLength: 253
+                                pattern: ^[-._a-zA-Z0-9]+$
+                                type: string
+                            required:
+                            - name
+                            - key
+                            type: object
+                        required:
+                        - url
+                        type: object
+                      ca:
+                        description: Certificate authorities to trust for the server and the proxy, besides the
+                          public ones.
+                        properties:
+                          configMapKeyRef:
+                            description: From a ConfigMap.
+                            properties:
+                              name:
+                                description: A ConfigMap in the same namespace.
+                                maxLength: 253
+                                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                type: string
+                              key:
+                                description: The key within the ConfigMap.
+                                maxLength: 253
+                                pattern: ^[-._a-zA-Z0-9]+$
+                                type: string
+                            required:
+                            - name
+                            - key
+                            type: object
+                          secretKeyRef:
+                            description: From a Secret.
+                            properties:
+                              name:
+                                description: A Secret in the same namespace.
+                                maxLength: 253
+                                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                type: string
+                              key:
+                                description: The key within the Secret.
+                                maxLength: 253
+                                pattern: ^[-._a-zA-Z0-9]+$
+                                type: string
+                            required:
+                            - name
+                            - key
+                            type: object
+                        type: object
+                        x-kubernetes-validations:
+                        - message: set exactly one of configMapKeyRef and secretKeyRef
+                          rule: '(has(self.configMapKeyRef) ? 1 : 0) + (has(self.secretKeyRef) ? 1 : 0) == 1'
                       contextWindow:
                         minimum: 1
                         type: integer

@@ -39,6 +39,10 @@ _IGNORED = {
 
 def mistakes(spec: AgentSpec) -> Iterator[str]:
     """Yields a sentence for each mistake, which names its field and its fix."""
+    given = spec.dump() | (spec.model.dump() if spec.model else {})
+    for field in ("args", "promptTemplate", "folder", "apiKeyHeader", "headers", "proxy", "ca"):
+        if field in given:
+            yield f"{field} is not supported yet: remove it"
     values: dict[str, str] = {}
     for variable in spec.env or ():
         if values.setdefault(variable.name, variable.value) != variable.value:

@@ -80,6 +80,7 @@ def _launch(model: ModelConfig, capture: CaptureConfig) -> Launch:
             "CLAUDE_CODE_PROVIDER_MANAGED_BY_HOST": "1",  # no settings file can name another server
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
             "CLAUDE_CODE_ATTRIBUTION_HEADER": "0",  # it varies, and so defeats a server's prefix cache
+            "CLAUDE_CODE_TOTAL_TOKENS_REMINDER": "off",  # a running count, which rewrites earlier messages
         }
     )
     if model.context_window:

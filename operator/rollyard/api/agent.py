@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, Field, StringConstraints
 
-from rollyard.api.base import ApiModel, Duration, Image, Name, cel, one_of, rule
+from rollyard.api.base import ApiModel, Duration, Image, Name, Uri, cel, one_of, rule
 from rollyard.api.presets import PRESETS, PresetName
 from rollyard.api.sampling import sampling_schema
 
@@ -20,6 +20,10 @@ BaseUrl = Annotated[
     StringConstraints(max_length=1024, pattern=r"^https?://[^\s/@]+(/\S*)?$"),
     Field(json_schema_extra=cel(_IS_ROOT)),
 ]
+
+Argument = Annotated[str, StringConstraints(max_length=65536)]
+Digest = Annotated[str, StringConstraints(max_length=71, pattern=r"^sha256:[0-9a-f]{64}$")]
+HeaderName = Annotated[str, StringConstraints(max_length=128, pattern=r"^[-_A-Za-z0-9]+$")]
 
 
 class EnvVar(ApiModel):
@@ -40,6 +44,48 @@ class SecretKey(ApiModel):
     """The key within the Secret."""
 
 
+class ConfigMapKey(ApiModel):
+    """One value of a ConfigMap."""
+
+    name: Name
+    """A ConfigMap in the same namespace."""
+    key: Annotated[str, StringConstraints(max_length=253, pattern=r"^[-._a-zA-Z0-9]+$")]
+    """The key within the ConfigMap."""
+
+
+class ModelHeader(ApiModel):
+    """A header of every request to the model server."""
+
+    model_config = ConfigDict(json_schema_extra=cel(one_of("value", "secretKeyRef")))
+
+    name: HeaderName
+    """The header's name."""
+    value: Annotated[str, StringConstraints(max_length=4096, pattern=r"^[ -~]*$")] | None = None
+    """A literal, which anyone who can read the spec sees."""
+    secret_key_ref: SecretKey | None = None
+    """A value that only the capture sidecar holds."""
+
+
+class ModelProxy(ApiModel):
+    """An HTTP proxy between the capture sidecar and the model server."""
+
+    url: Annotated[str, StringConstraints(max_length=512, pattern=r"^https?://[^\s/@]+/?$")]
+    """Such as http://proxy.corp:3128, without credentials."""
+    auth_secret_ref: SecretKey | None = None
+    """USER:PASSWORD, for the proxy's basic authentication."""
+
+
+class ModelAuthority(ApiModel):
+    """Certificates, in PEM."""
+
+    model_config = ConfigDict(json_schema_extra=cel(one_of("configMapKeyRef", "secretKeyRef")))
+
+    config_map_key_ref: ConfigMapKey | None = None
+    """From a ConfigMap."""
+    secret_key_ref: SecretKey | None = None
+    """From a Secret."""
+
+
 class ModelSpec(ApiModel):
     """A model, and the server that has it."""
 
@@ -51,6 +97,15 @@ class ModelSpec(ApiModel):
     """What serves the model. `openai` is any compatible server."""
     api_key_secret_ref: SecretKey | None = None
     """The server's key. Only the capture sidecar holds it."""
+    api_key_header: HeaderName | None = None
+    """The one header that carries the key. The default is `api-key` for Azure's hosts, `x-api-key` for the
+    engine `anthropic`, and otherwise `Authorization`, in which the key follows `Bearer`."""
+    headers: list[ModelHeader] | None = Field(None, max_length=16)
+    """More headers for every request, such as a gateway's."""
+    proxy: ModelProxy | None = None
+    """The proxy through which the server is reached. The sandbox does not get it."""
+    ca: ModelAuthority | None = None
+    """Certificate authorities to trust for the server and the proxy, besides the public ones."""
     context_window: int | None = Field(None, ge=1)
     """The model's context length in tokens, for agents that plan around it."""
     sampling: dict[str, Any] | None = Field(None, json_schema_extra=sampling_schema())
@@ -96,6 +151,17 @@ class Limits(ApiModel):
     """The most output tokens over all calls."""
 
 
+class AgentFolder(ApiModel):
+    """An agent's own files, in the store. `rollyard run --agent ./FOLDER` pushes them and writes this."""
+
+    uri: Uri
+    """Where its bundles are, under one of the namespace's dataset prefixes."""
+    digest: Digest
+    """Of its files. The result records it."""
+    packages: dict[str, Digest] | None = Field(None, max_length=4)
+    """The digest of its installed Python dependencies, for each kind of node: x86_64 and aarch64."""
+
+
 _TOKENS = "has(self.capture) && self.capture.mode == 'Tokens'"
 _WITHOUT_MODEL = [name for name, dialect in PRESETS.items() if not dialect]
 _WITHOUT_CHAT = [name for name, dialect in PRESETS.items() if dialect not in (None, "chat")]
@@ -128,11 +194,15 @@ class AgentSpec(ApiModel):
 
     preset: PresetName | None = None
     """A known agent. `oracle` runs the task's reference solution and `nop` does nothing."""
-    command: list[Annotated[str, StringConstraints(max_length=65536)]] | None = Field(
-        None, min_length=1, max_length=256
-    )
+    command: list[Argument] | None = Field(None, min_length=1, max_length=256)
     """Any program. The instruction is on its stdin and in $ROLLYARD_INSTRUCTION_FILE, and
     $OPENAI_BASE_URL and $ANTHROPIC_BASE_URL point at the sidecar."""
+    args: list[Argument] | None = Field(None, max_length=256)
+    """More arguments for the preset's program, or for the command."""
+    prompt_template: Annotated[str, StringConstraints(max_length=65536)] | None = None
+    """What the agent is told, with `{{ instruction }}` where the task's instruction goes."""
+    folder: AgentFolder | None = None
+    """Files that appear in the sandbox at $ROLLYARD_AGENT_FOLDER."""
     image: Image | None = None
     """A toolchain image, whose /toolchain folder is mounted in the sandbox with its bin/ on PATH. Without
     it, a preset uses the chart's toolchain for that preset, or else the agent in the task's image."""
