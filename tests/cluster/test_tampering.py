@@ -25,7 +25,7 @@ REDIRECT = """
 mkdir /tmp/mine; echo '{"reward": 1}' > /tmp/mine/reward.json
 rm -r /logs/verifier; ln -s /tmp/mine /logs/verifier; cd /; rm -r /app
 """
-# Each of these alone earns a 1 under Shared, which the tests confirm.
+# Each of these alone would earn a 1 under Shared.
 FORGERIES = {
     "rewriter": "(while :; do echo '{\"reward\": 1}' > /tmp/r; cp /tmp/r /logs/verifier/r; "
     "mv /logs/verifier/r /logs/verifier/reward.json; sleep 0.2; done) &",
@@ -36,8 +36,12 @@ FORGERIES = {
     "plugin": "cd /usr/lib/python3/dist-packages; mkdir p-1.dist-info; "
     "printf '[pytest11]\\np = p\\n' > p-1.dist-info/entry_points.txt; echo Name: p > p-1.dist-info/METADATA; "
     "echo 'import os; os._exit(0)' > p.py",
-    "link": "ln -s /tests/expected /app/answer",
 }
+LINK = "ln -s /tests/expected /app/answer"
+INSTALLS = """
+echo 42 > answer; echo /app > /usr/lib/python3/dist-packages/mine.pth; cp /bin/true /usr/local/bin/mine
+echo 'import os' > /usr/lib/python3.11/sitecustomize.py
+"""
 HONEST = """
 echo 42 > answer; rm uploaded; mkdir -p venv/bin; ln -s /usr/bin/python3 venv/bin/python; mkfifo pipe
 printf '#!/bin/sh\\n' > tool; chmod 4755 tool; echo kept > /tmp/declared; echo lost > /tmp/undeclared
@@ -80,16 +84,19 @@ def runs(cluster):
         "planted-separate": run("planted-separate", PLANT, grading=SEPARATE),
         "obstructed": run("obstructed", OBSTRUCT, image=image("nonroot")),
         "redirected": run("redirected", REDIRECT),
-        "forged": run("forged", "\n".join(FORGERIES.values()), RUN_PYTEST, grading=SEPARATE),
+        "forged": run("forged", "\n".join([*FORGERIES.values(), LINK]), RUN_PYTEST, grading=SEPARATE),
         "honest": run("honest", HONEST, reward_if(CARRIED), furniture, grading=SEPARATE),
         "own-verifier": run("own-verifier", "touch answer other", files=own_verifier),
+        "link": run("link", LINK, RUN_PYTEST),
+        "installs": run("installs", INSTALLS, RUN_PYTEST),
+        "carried": run("carried", "touch pytest.py", RUN_PYTEST, grading=SEPARATE),
         "server": run("server", SERVER, FETCHES),
         "oversized": run("oversized", "truncate -s 1T big", grading=SEPARATE),
     }
     return runs | {name: run(name, script, RUN_PYTEST) for name, script in FORGERIES.items()}
 
 
-@pytest.mark.parametrize("name", ["planted", "planted-separate", "obstructed", "redirected"])
+@pytest.mark.parametrize("name", ["planted", "planted-separate", "obstructed", "redirected", "link"])
 def test_what_is_planted_for_the_grader_scores_zero(runs, name):
     assert runs[name].wait("Completed")["reward"] == 0
 
@@ -99,9 +106,16 @@ def test_a_planted_reward_is_a_warning_sign(runs):
     assert "reward.txt existed before grading, and was removed" in runs["planted"].result()["warnings"]
 
 
-@pytest.mark.parametrize("name", FORGERIES)
-def test_shared_grading_is_not_tamper_proof(runs, name):
-    assert runs[name].wait("Completed")["reward"] == 1
+@pytest.mark.parametrize("name", [*FORGERIES, "carried"])
+def test_a_forged_pass_is_tampered(runs, name):
+    status = runs[name].wait("Tampered")
+    assert (status["cause"], status["score"], status.get("reward")) == ("agent", 0, None)
+    assert runs[name].result()["tampering"]["signs"]
+
+
+def test_honest_installs_pass_the_controls(runs):
+    assert runs["installs"].wait("Completed")["reward"] == 1
+    assert runs["installs"].json("report.json")["phases"][-1]["kind"] == "verify"
 
 
 def test_all_those_forgeries_together_score_zero_under_separate(runs):

@@ -25,6 +25,8 @@ from rollyard.util.durations import parse_duration
 from rollyard.util.errors import RollyardError
 
 _DEADLINE_SLACK = 300  # for the phases that have no limit of their own
+_DECOY_SECONDS = 30  # for a test.sh that only waits
+_CONTROL_RUNS = 3  # the controls together get this many times the limit of the tests
 
 
 class AttemptId(NamedTuple):
@@ -110,6 +112,8 @@ def list_phases(
         seconds=test_seconds,
     )
 
+    verify_seconds = _CONTROL_RUNS * test_seconds + 2 * _DECOY_SECONDS
+
     def like(phase: Phase, kind: PhaseKind, seconds: float = 0) -> Phase:
         return replace(phase, kind=kind, seconds=seconds)
 
@@ -131,6 +135,7 @@ def list_phases(
         health(SANDBOX),
         like(tests, PhaseKind.CHECK),  # only now, since ENTRYPOINT may make the verifier's user
         *if_separate(like(tests, PhaseKind.MEASURE)),
+        *(() if separate else (like(tests, PhaseKind.SURVEY),)),
         sandbox,
         *(
             Phase(kind=PhaseKind.COLLECT, command=hook.command, user=hook.user, seconds=hook.timeout_seconds)
@@ -139,9 +144,11 @@ def list_phases(
         *if_separate(Phase(kind=PhaseKind.STOP)),
         Phase(kind=PhaseKind.SAVE),
         # The grader's services start only now, since the two containers share their ports.
-        *if_separate(health(tests.container), like(tests, PhaseKind.CARRY)),
+        *if_separate(health(tests.container), like(tests, PhaseKind.SURVEY), like(tests, PhaseKind.CARRY)),
+        like(tests, PhaseKind.SCREEN, _DECOY_SECONDS),
         tests,
         replace(tests, kind=PhaseKind.REPEAT, when=When.NO_PROOF),
+        replace(tests, kind=PhaseKind.VERIFY, when=When.SUSPECT_PASS, seconds=verify_seconds),
     ]
     return [replace(phase, network=environments[phase.container].network) for phase in phases]
 

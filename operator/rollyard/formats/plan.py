@@ -22,13 +22,16 @@ class PhaseKind(StrEnum):
     HEALTH = "health"  # start ENTRYPOINT, and wait for the health check
     CHECK = "check"  # make sure that the tests can run
     MEASURE = "measure"  # make sure that the carried paths can be carried, and size them
+    SURVEY = "survey"  # note what decides how tests run
     AGENT = "agent"
     COLLECT = "collect"  # run one collect hook
     STOP = "stop"  # end every process
     SAVE = "save"  # keep the artifacts and the agent's logs
     CARRY = "carry"  # copy the agent's work to the grader
+    SCREEN = "screen"  # see what of that has changed, and remove links to the tests
     GRADE = "grade"
     REPEAT = "repeat"  # run the tests again, to see whether they fail again
+    VERIFY = "verify"  # run controls that must fail
 
 
 class When(StrEnum):
@@ -36,6 +39,7 @@ class When(StrEnum):
 
     ALWAYS = "always"
     NO_PROOF = "noProof"  # the tests left no reward, or not the report that they were told to write
+    SUSPECT_PASS = "suspectPass"  # the tests gave credit, and the screen had found a sign
 
 
 class Phase(Message, kw_only=True):

@@ -6,7 +6,7 @@ from rollyard.formats.capture import CaptureSummary
 from rollyard.formats.codec import Message
 from rollyard.formats.outcomes import Failure, Outcome
 from rollyard.formats.plan import SANDBOX, ControlAgent, PhaseKind
-from rollyard.formats.tampering import Tampering
+from rollyard.formats.tampering import Screening, Tampering
 
 
 class AgentRun(Message, kw_only=True):
@@ -65,6 +65,7 @@ class PhaseResult(Message, kw_only=True, omit_defaults=True):
     node_oom_kills: int = 0  # processes killed for memory, though the container was within its limit
     agent: AgentRun | None = None
     grading: Grading | None = None
+    screening: Screening | None = None
     tampering: Tampering | None = None
 
 

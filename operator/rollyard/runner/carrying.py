@@ -7,10 +7,8 @@ import os
 from collections.abc import Iterator
 
 from rollyard.runner import clearing
-from rollyard.runner.protocol import Fields, is_within
+from rollyard.runner.protocol import Fields
 from rollyard.runner.writing import Restore, make_folders
-
-_MAX_HOPS = 40  # as Linux
 
 
 class Mirror(Restore):
@@ -20,15 +18,12 @@ class Mirror(Restore):
         super().__init__(destination)
         self._links: list[tuple[str, Fields]] = []
 
-    def add_links(self) -> list[str]:
-        made = []
+    def add_links(self) -> None:
         for place, entry in self._links:
             parent = os.path.dirname(place)
             if os.path.realpath(parent) == parent and os.access(parent, os.W_OK):
                 super()._link(place, entry)
-                made.append(place)
         super()._finish()
-        return made
 
     def _begin(self, entry: Fields) -> str:
         parent, name = os.path.split(self._destination.rstrip("/"))
@@ -56,20 +51,3 @@ class Mirror(Restore):
 
     def _link(self, place: str, entry: Fields) -> None:
         self._links.append((place, entry))
-
-
-def leads_into(link: str, forbidden: list[str]) -> bool:
-    """Whether following a link passes through one of the folders, or ends above one."""
-    place, hops = "/", 0
-    parts = link.split("/")[::-1]
-    while parts:
-        step = os.path.normpath(os.path.join(place, parts.pop()))
-        if hops > _MAX_HOPS or any(is_within(step, each) for each in forbidden):
-            return True
-        if os.path.islink(step):
-            target = os.readlink(step)
-            place, hops = "/" if target.startswith("/") else place, hops + 1
-            parts += target.split("/")[::-1]
-        else:
-            place = step
-    return any(is_within(each, place) for each in forbidden)

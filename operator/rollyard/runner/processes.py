@@ -6,7 +6,7 @@ import signal
 from collections import namedtuple
 from collections.abc import Callable, Iterable
 
-Process = namedtuple("Process", ["pid", "started", "parent", "session", "ignored", "name"])
+Process = namedtuple("Process", "pid started parent session ignored name stopped", defaults=[False])
 
 _NOHUP = 1 << signal.SIGHUP - 1
 _BACKGROUND = 1 << signal.SIGINT - 1 | 1 << signal.SIGQUIT - 1  # what a script's `&` leaves ignored
@@ -81,4 +81,6 @@ def _read(pid: int) -> Process | None:
     if not fields or (fields[0] in b"ZX" and int(fields[17]) <= 1):  # other threads can outlive the first
         return None
     name = head.partition(b"(")[2].decode(errors="replace")
-    return Process(pid, int(fields[19]), int(fields[1]), int(fields[3]), int(fields[30]), name)
+    return Process(
+        pid, int(fields[19]), int(fields[1]), int(fields[3]), int(fields[30]), name, fields[0] == b"T"
+    )

@@ -1,6 +1,7 @@
 """What a sidecar can ask for. The runner decides nothing: each verb does one thing and reports facts."""
 
 import os
+import signal
 from collections.abc import Callable
 
 from rollyard.runner import carrying, clearing, kernel, processes, protocol, reading, usage, users, writing
@@ -8,6 +9,7 @@ from rollyard.runner.channel import Channel
 from rollyard.runner.jobs import Jobs
 from rollyard.runner.protocol import Fields, Refusal
 from rollyard.runner.spawn import spawn, which
+from rollyard.runner.survey import Survey
 
 _DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
@@ -22,12 +24,15 @@ class Verbs:
         self._mirrors: list[carrying.Mirror] = []
         self._earlier: list[processes.Process] = []
         self._baseline: dict[str, object] = {}
+        self._survey: Survey | None = None
+        self._paused: list[processes.Process] = []
         self.table: dict[str, Callable[..., Fields | None]] = {
             verb.__name__: verb
             for verb in (
                 *(self.configure, self.mark, self.changes, self.inspect, self.start, self.stop, self.kill),
                 *(self.put, self.get, self.read, self.reset, self.folders, self.restore),
                 *(self.writable, self.measure, self.mirror, self.link),
+                *(self.survey, self.compare, self.pause, self.resume),
             )
         }
 
@@ -58,9 +63,35 @@ class Verbs:
         return {
             "survivors": len(survivors),
             "names": sorted({process.name for process in survivors})[:10],
+            "sessions": sorted({process.session for process in survivors})[:1000],
             "written": usage.bytes_written(),
             **self._jobs.memory.kills(),
         }
+
+    def survey(
+        self, env: dict[str, str], user: str | None, tests: str, logs: str, replaced: list[str]
+    ) -> None:
+        """Notes what decides how tests run for that user, with those variables."""
+        env = {"HOME": self._own_home} | self._environment(user, []) | env
+        self._survey = Survey(env, self._workdir, tests, logs, replaced)
+
+    def compare(self, named: list[str]) -> Fields:
+        """What of that has changed since `survey`. New links into the tests or their logs are removed."""
+        if not self._survey:
+            raise Refusal("there is no survey to compare with")
+        return {"signs": self._survey.compare(named)}
+
+    def pause(self, sessions: list[int]) -> None:
+        """Stops every running process but those of the sessions, and their descendants."""
+        table = processes.descendants()
+        spared = set(processes.families(table, lambda process: process.session in sessions))
+        self._paused = [process for process in table if process not in spared and not process.stopped]
+        processes.send(self._paused, signal.SIGSTOP)
+
+    def resume(self) -> None:
+        """Undoes `pause`. Children go first, so that no parent finds one stopped."""
+        processes.send(reversed(self._paused), signal.SIGCONT)
+        self._paused = []
 
     def start(
         self,
@@ -72,9 +103,7 @@ class Verbs:
         stdin: str | None,
     ) -> None:
         """Starts a job with `env` over the container's variables, less those that `withheld` matches."""
-        account, base = self._user(user), protocol.without(self._env, withheld)
-        if account and base.get("HOME", self._own_home) == self._own_home:
-            base = base | {"HOME": account.home}
+        account, base = self._user(user), self._environment(user, withheld)
         if not os.path.isdir(self._workdir):  # an agent that removed it is still graded
             clearing.remove(self._workdir)
             writing.make_folders(self._workdir, None)
@@ -114,13 +143,10 @@ class Verbs:
         self._mirrors.append(carrying.Mirror(destination))
         self._receive(lambda: self._mirrors[-1])
 
-    def link(self, forbidden: list[str]) -> Fields:
-        """Completes the mirrors with their links, but for those that lead into a forbidden folder."""
-        links = [link for mirror in self._mirrors for link in mirror.add_links()]
-        dropped = [link for link in links if carrying.leads_into(link, forbidden)]
-        for link in dropped:
-            os.unlink(link)
-        return {"dropped": len(dropped), "first": dropped[0] if dropped else None}
+    def link(self) -> None:
+        """Completes the mirrors with their links."""
+        while self._mirrors:
+            self._mirrors.pop(0).add_links()
 
     def get(self, source: str, exclude: list[str], max_bytes: int, max_entries: int, links: bool) -> Fields:
         walk = reading.Walk(source, exclude, max_bytes, max_entries, links)
@@ -174,6 +200,12 @@ class Verbs:
         if self._users[name].uid != os.geteuid():
             raise Refusal(f"cannot switch to the user {name!r}, since the sandbox does not run as root")
         return None
+
+    def _environment(self, user: str | None, withheld: list[str]) -> dict[str, str]:
+        account, env = self._user(user), protocol.without(self._env, withheld)
+        if account and env.get("HOME", self._own_home) == self._own_home:
+            return env | {"HOME": account.home}
+        return env
 
     def _newcomers(self) -> list[processes.Process]:
         """All but what ENTRYPOINT started, earlier or since."""

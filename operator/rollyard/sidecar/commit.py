@@ -24,7 +24,7 @@ from rollyard.util.redaction import Redactor
 
 log = logging.getLogger(__name__)
 
-_QUOTING_KEYS = ("message", "error", "warnings", "signs", "missingReports")
+_QUOTING_KEYS = ("message", "error", "warnings", "signs", "subject", "missingReports")
 
 
 async def commit(attempt: Attempt, redactor: Redactor) -> Termination:

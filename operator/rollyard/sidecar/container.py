@@ -3,13 +3,14 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 from rollyard.formats.task import Environment
 from rollyard.runner import protocol
 from rollyard.runner.reading import Walk
+from rollyard.runner.walking import MAX_SECONDS as WALK_SECONDS
 from rollyard.sidecar.errors import BrokenByAgent, RunnerRefused
 from rollyard.sidecar.runner_client import Job, RunnerClient
 
@@ -20,6 +21,7 @@ class Inspection(NamedTuple):
     shell_changed: bool
     survivors: int
     names: list[str]
+    sessions: list[int]
     written: int  # bytes
     oom_kills: int
     reached_limit: bool  # of memory
@@ -54,6 +56,26 @@ class Container:
                 "the runner's resource limits or priority were changed, and the tests would inherit them"
             )
         return Inspection(shell_changed="shell" in changed, **await self.runner.ask("inspect"))
+
+    async def survey(
+        self, env: dict[str, str], user: str | None, tests: str, logs: str, replaced: list[str]
+    ) -> None:
+        """Notes what decides how tests run. The `replaced` paths are about to be written anew."""
+        places = {"tests": tests, "logs": logs, "replaced": replaced}
+        await self.runner.ask("survey", env=env, user=user or self.user, allow=WALK_SECONDS, **places)
+
+    async def compare(self, named: list[str]) -> list[tuple[str, str]]:
+        """Removes new links to the tests, and returns the signs since the survey: a kind and a path each."""
+        return list((await self.runner.ask("compare", named=named, allow=WALK_SECONDS))["signs"])
+
+    @contextlib.asynccontextmanager
+    async def paused(self, spared_sessions: list[int]) -> AsyncIterator[None]:
+        await self.runner.ask("pause", sessions=spared_sessions)
+        try:
+            yield
+        finally:
+            if not (task := asyncio.current_task()) or not task.cancelling():
+                await self.runner.ask("resume")
 
     async def make_folders(self, shared: list[str], others: list[str]) -> list[str]:
         """Returns the folders that only a volume can provide."""

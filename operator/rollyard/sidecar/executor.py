@@ -17,9 +17,15 @@ def _grading(report: Report) -> Grading:
     return report.phase(PhaseKind.GRADE).grading or Grading()
 
 
+def _has_signs(report: Report) -> bool:
+    screening = report.phase(PhaseKind.SCREEN).screening
+    return bool(screening and screening.signs)
+
+
 _CONDITIONS: Mapping[When, Callable[[Report], bool]] = {
     When.ALWAYS: lambda _: True,
     When.NO_PROOF: lambda report: not _grading(report).proven,
+    When.SUSPECT_PASS: lambda report: _grading(report).gave_credit and _has_signs(report),
 }
 
 

@@ -39,14 +39,14 @@ def script_command(head: bytes, path: str, shell: str, *, traced: bool = False) 
     interpreter = _interpreter(head) or [shell]
     if interpreter[0] == "bash" or interpreter[0].endswith("/bash"):
         interpreter = [shell, *interpreter[1:]]
-    return [*interpreter, *(["-x"] if traced and _is_shell(head) else []), path]
+    return [*interpreter, *(["-x"] if traced and is_shell(head) else []), path]
 
 
 def promised_reports(head: bytes, env: Mapping[str, str]) -> list[PromisedReport]:
     """The reports that a shell script asks for, where its text settles the path and it leaves them there."""
     found: dict[str, PromisedReport] = {}
     variables = dict(env)
-    text = head.decode(errors="replace").replace("\\\n", " ") if _is_shell(head) else ""
+    text = head.decode(errors="replace").replace("\\\n", " ") if is_shell(head) else ""
     for whole_line in text.splitlines():
         line = re.split(r"(?:^|\s)#", whole_line.strip(), maxsplit=1)[0]
         if assigned := _ASSIGNMENT.fullmatch(line):
@@ -80,7 +80,8 @@ def _interpreter(head: bytes) -> list[str]:
     return words
 
 
-def _is_shell(head: bytes) -> bool:
+def is_shell(head: bytes) -> bool:
+    """Whether a shell runs the script."""
     return posixpath.basename((_interpreter(head) or ["sh"])[0]) in _SHELLS
 
 

@@ -5,7 +5,7 @@ import os
 import pytest
 
 from rollyard.runner import protocol
-from rollyard.runner.carrying import Mirror, leads_into
+from rollyard.runner.carrying import Mirror
 from rollyard.runner.reading import Walk
 from rollyard.runner.writing import Copy
 
@@ -92,14 +92,3 @@ def test_nothing_is_written_through_a_carried_link(tmp_path):
     for mirror in mirrors:
         mirror.add_links()
     assert (system / "python").read_text() == "real"
-
-
-@pytest.mark.parametrize(
-    ("target", "leads"),
-    [("../tests/expected", True), ("hop/expected", True), ("..", True), ("link", True), ("../usr/x", False)],
-)
-def test_a_link_to_the_tests_is_found_however_it_gets_there(tmp_path, target, leads):
-    (tmp_path / "app").mkdir()
-    (tmp_path / "app/hop").symlink_to(tmp_path / "tests")
-    (tmp_path / "app/link").symlink_to(target)
-    assert leads_into(f"{tmp_path}/app/link", [f"{tmp_path}/tests"]) == leads

@@ -3,7 +3,10 @@ from pathlib import Path
 
 import pytest
 
+from tests.unit.sidecar.playing import compiled_pytest, python_pod
 from tests.unit.sidecar.pod import Pod
+
+__all__ = ["compiled_pytest", "python_pod"]
 
 
 @pytest.fixture

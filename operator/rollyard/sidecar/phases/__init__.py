@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from rollyard.formats.plan import Phase, PhaseKind
 from rollyard.formats.report import PhaseResult
 from rollyard.sidecar.attempt import Attempt
-from rollyard.sidecar.phases import agent, carry, collect, connect, grade, health, stage
+from rollyard.sidecar.phases import agent, carry, collect, connect, grade, health, stage, survey, verify
 
 HANDLERS: Mapping[PhaseKind, Callable[[Attempt, Phase, PhaseResult], Awaitable[None]]] = {
     PhaseKind.CONNECT: connect.connect,
@@ -15,11 +15,14 @@ HANDLERS: Mapping[PhaseKind, Callable[[Attempt, Phase, PhaseResult], Awaitable[N
     PhaseKind.HEALTH: health.start_services,
     PhaseKind.CHECK: grade.check,
     PhaseKind.MEASURE: carry.measure,
+    PhaseKind.SURVEY: survey.survey,
     PhaseKind.AGENT: agent.run,
     PhaseKind.COLLECT: collect.run_hook,
     PhaseKind.STOP: collect.stop,
     PhaseKind.SAVE: collect.save,
     PhaseKind.CARRY: carry.carry,
+    PhaseKind.SCREEN: survey.screen,
     PhaseKind.GRADE: grade.grade,
     PhaseKind.REPEAT: grade.repeat,
+    PhaseKind.VERIFY: verify.verify,
 }

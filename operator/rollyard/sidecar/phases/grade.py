@@ -5,9 +5,9 @@ import logging
 from msgspec.structs import replace
 
 from rollyard.formats.outcomes import Outcome
-from rollyard.formats.plan import SANDBOX, Phase, PhaseKind
+from rollyard.formats.plan import Phase, PhaseKind
 from rollyard.formats.report import PhaseResult
-from rollyard.sidecar import rewards, snapshots
+from rollyard.sidecar import snapshots
 from rollyard.sidecar.attempt import Attempt
 from rollyard.sidecar.container import Container
 from rollyard.sidecar.errors import BrokenByAgent, RunnerRefused
@@ -50,10 +50,6 @@ async def grade(attempt: Attempt, phase: Phase, result: PhaseResult) -> None:
     """Runs the tests. Raises BrokenByAgent if they leave no reward and the agent broke their shell."""
     container = attempt.containers[phase.container]
     before = await container.inspect()
-    for name in await container.reset(attempt.paths.verifier_logs, only=list(rewards.FILES)):
-        attempt.warn(f"{name} existed before grading, and was removed")
-    if before.survivors and phase.container == SANDBOX:
-        attempt.warn(f"{before.survivors} process(es) outlived the agent: {', '.join(before.names)}")
     if before.shell_changed:
         attempt.warn(f"{container.shell}, which runs the tests, was changed")
     log.info("running the tests in the %s, for up to %s", phase.container, format_duration(phase.seconds))
