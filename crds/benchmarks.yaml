@@ -82,6 +82,30 @@ spec:
                     maxLength: 1024
                     pattern: ^(s3|gs|az)://[^/]+(/.*)?$
                     type: string
+                  origin:
+                    description: Where its tasks came from, for the status and reports. `rollyard run` sets it.
+                    properties:
+                      url:
+                        description: The repository. Nothing is fetched from it.
+                        maxLength: 1024
+                        type: string
+                      ref:
+                        maxLength: 256
+                        type: string
+                        description: The branch or tag that was asked for.
+                      path:
+                        maxLength: 1024
+                        type: string
+                        description: The folder that held the tasks.
+                      commit:
+                        description: The commit's id.
+                        maxLength: 64
+                        pattern: ^[0-9a-f]+$
+                        type: string
+                    required:
+                    - url
+                    - commit
+                    type: object
                 required:
                 - uri
                 type: object

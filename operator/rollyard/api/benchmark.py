@@ -44,9 +44,24 @@ def rollout_name(benchmark: str, uid: str, slot: Slot) -> str:
     return f"{shorten(benchmark, 32)}-{uid[:5]}-{slot.name}"
 
 
+class DatasetOrigin(ApiModel):
+    """The commit from which a dataset was pushed."""
+
+    url: Annotated[str, StringConstraints(max_length=1024)]
+    """The repository. Nothing is fetched from it."""
+    ref: Annotated[str, StringConstraints(max_length=256)] | None = None
+    """The branch or tag that was asked for."""
+    path: Annotated[str, StringConstraints(max_length=1024)] | None = None
+    """The folder that held the tasks."""
+    commit: Annotated[str, StringConstraints(max_length=64, pattern=r"^[0-9a-f]+$")]
+    """The commit's id."""
+
+
 class DatasetSource(ApiModel):
     uri: Uri
     """A dataset written by `rollyard tasks push`, under a prefix that the chart allows."""
+    origin: DatasetOrigin | None = None
+    """Where its tasks came from, for the status and reports. `rollyard run` sets it."""
 
 
 class GitSource(ApiModel):

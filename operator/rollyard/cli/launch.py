@@ -36,6 +36,22 @@ Exclude = Annotated[
     typer.Option(metavar="PATTERN", help="No task whose name matches. Repeatable.", rich_help_panel=_TASKS),
 ]
 Limit = Annotated[int | None, typer.Option(min=1, help="Only the first so many.", rich_help_panel=_TASKS)]
+Registry = Annotated[
+    str | None,
+    typer.Option(
+        metavar="URL_OR_FILE",
+        help="The registry.json that has NAME. Harbor's by default.",
+        rich_help_panel=_TASKS,
+    ),
+]
+GitSecret = Annotated[
+    str | None,
+    typer.Option(
+        metavar="SECRET",
+        help="Have the cluster import a private repository with this Secret.",
+        rich_help_panel=_TASKS,
+    ),
+]
 Parallelism = Annotated[int | None, typer.Option(min=1, help="The most rollouts at once. The default is 64.")]
 AgentTimeout = Annotated[
     str | None,

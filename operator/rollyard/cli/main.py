@@ -13,7 +13,7 @@ from rollyard.util.text import printable
 
 # Each names a module that defines `command`: `rollyard tasks push` is cli/tasks/push.py.
 COMMANDS = {
-    "run": "Push tasks, run them, show progress and print the scores.",
+    "run": "Run a task set, a repository or a folder of tasks, and print the scores.",
     "status": "Show how Benchmarks and Rollouts are doing.",
     "show": "Print a rollout's verdict, its turns and the grader's output.",
     "cat": "Print result.json, or a file of the attempt that counted.",

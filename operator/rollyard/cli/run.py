@@ -1,40 +1,39 @@
 """rollyard run"""
 
-from itertools import islice
-from pathlib import Path
+import sys
 from typing import Annotated
 
 import typer
+import yaml
 
-from rollyard.api.benchmark import BenchmarkSpec, Select
-from rollyard.cli import launch, options, printing
+from rollyard.api.benchmark import BenchmarkSpec
+from rollyard.api.names import API_VERSION
+from rollyard.cli import agent_flags, launch, options, printing, task_source
 from rollyard.cli.exits import Exit, run_command
 from rollyard.cli.follow import Detach, MinGraded, check_can_judge, follow, print_benchmark
-from rollyard.cli.progress import ProgressDisplay
 from rollyard.cli.tasks import shared
-from rollyard.client import sources, specs, targets
-from rollyard.client.client import PARALLELISM, Client, refuse_variables
+from rollyard.client import specs, targets
+from rollyard.client.client import PARALLELISM, Client
 from rollyard.client.tracker import has_ended
 from rollyard.kube.client import Object
-from rollyard.tasks.errors import TaskError
-from rollyard.util.text import counted
 
-_NOTES = 5
 # Typer's names for the options that make a spec, which a copy takes from its original.
 _SPEC_OPTIONS = (
     "tasks", "agent", "rollouts_per_task", "include", "exclude", "limit", "env",
-    "agent_timeout", "require_file", "isolation", "tag", "template",
+    "agent_timeout", "require_file", "isolation", "tag", "template", "registry", "git_secret",
+    "model", "base_url", "engine", "key_secret", "context_window",
 )  # fmt: skip
 
 
 def command(
     invocation: typer.Context,
     tasks: Annotated[
-        list[str] | None, typer.Argument(help="A folder of tasks, task folders, or a dataset's URI.")
+        list[str] | None,
+        typer.Argument(help="NAME[@VERSION], git+URL[@REF][#PATH], folders of tasks, or a dataset's URI."),
     ] = None,
     agent: Annotated[
         list[str] | None,
-        typer.Option("--agent", "-a", help="An AgentSpec's name, oracle or nop. Repeatable."),
+        typer.Option("--agent", "-a", help="An AgentSpec, a preset with --model, oracle or nop. Repeatable."),
     ] = None,
     rollouts_per_task: Annotated[
         int | None, typer.Option("--rollouts-per-task", "-k", min=1, help="For each agent. The default is 1.")
@@ -50,6 +49,17 @@ def command(
     parallelism: launch.Parallelism = None,
     min_graded: MinGraded = None,
     detach: Detach = False,
+    print_only: Annotated[
+        bool,
+        typer.Option("--print", help="Print the Benchmark and do not start it. Its tasks are still pushed."),
+    ] = False,
+    model: agent_flags.ModelName = None,
+    base_url: agent_flags.BaseUrl = None,
+    engine: agent_flags.EngineName = None,
+    key_secret: agent_flags.KeySecret = None,
+    context_window: agent_flags.ContextWindow = None,
+    registry: launch.Registry = None,
+    git_secret: launch.GitSecret = None,
     include: launch.Include = None,
     exclude: launch.Exclude = None,
     limit: launch.Limit = None,
@@ -63,7 +73,7 @@ def command(
     namespace: options.Namespace = None,
     context: options.Context = None,
 ) -> None:
-    """Push tasks, run them as a Benchmark, show its progress and print the scores.
+    """Run tasks as a Benchmark, show its progress and print the scores.
 
     Ctrl-C only detaches. It exits with 3 if the Benchmark did not succeed, and with 4 below --min-graded.
     """
@@ -73,10 +83,15 @@ def command(
         )
     if not original and not (tasks and agent):
         raise typer.BadParameter("give TASKS and --agent NAME, or --from benchmark/NAME")
+    if print_only and (detach or min_graded):
+        raise typer.BadParameter(
+            "it starts nothing, so leave out --detach and --min-graded", param_hint="--print"
+        )
     check_can_judge(min_graded, detach=detach)
     if name is not None:
         targets.check_name(name)
     select, variables = launch.selection(include, exclude, limit), shared.variables(env)
+    served = agent_flags.model_fields(model, base_url, engine, key_secret, context_window)
     rollout = launch.run_options(
         template, agent_timeout=agent_timeout, require_files=require_file, isolation=isolation, tags=tag or ()
     )
@@ -84,21 +99,23 @@ def command(
     async def run() -> int:
         async with Client(namespace, context) as client:
             if tasks and agent:
-                fields = await client.agent_fields(list(dict.fromkeys(agent)), name) | {
-                    "select": select.dump() or None,
+                fields = await agent_flags.agent_fields(client, agent, served, name) | {
                     "rolloutsPerTask": rollouts_per_task or 1,
-                    "template": {"spec": rollout},
                     "parallelism": PARALLELISM,
                 }
-                spec = specs.validated(BenchmarkSpec, fields, "the run").dump()
-                if uri := sources.dataset_of(tasks):
-                    refuse_variables(uri, variables)
-                spec["dataset"] = {"uri": uri or await _push(client, tasks, select, variables)}
-                hint = Path(tasks[0]).absolute().name
+                request = task_source.TaskRequest(tasks, select, variables, registry, git_secret)
+                chosen = await task_source.choose(client.connection, request)
+                tags = chosen.tags | rollout.get("tags", {})
+                fields |= chosen.fields | {"template": {"spec": rollout | {"tags": tags or None}}}
+                hint, spec = chosen.hint, specs.validated(BenchmarkSpec, fields, "the run").dump()
             else:
                 hint, spec = await _copy(client, original or "")
             spec |= {"parallelism": parallelism} if parallelism else {}
-            batch = await client.start(spec, name or specs.generated_name(hint))
+            own_name = name or specs.generated_name(hint)
+            if print_only:
+                _print_manifest(client.connection.namespace, own_name, spec, output)
+                return Exit.OK
+            batch = await client.start(spec, own_name)
             printing.note(_opening(await batch.resource(), reattached=batch.reattached))
             if detach:
                 print_benchmark(await batch.resource(), output)
@@ -106,6 +123,15 @@ def command(
             return await follow(batch, output, min_graded, context)
 
     raise typer.Exit(run_command(run()))
+
+
+def _print_manifest(namespace: str, name: str, spec: Object, output: options.Format) -> None:
+    metadata = {"name": name, "namespace": namespace}
+    manifest = {"apiVersion": API_VERSION, "kind": "Benchmark", "metadata": metadata, "spec": spec}
+    if output == options.Format.JSON:
+        printing.print_json(manifest)
+    else:
+        yaml.safe_dump(manifest, sys.stdout, sort_keys=False)
 
 
 def _opening(benchmark: Object, *, reattached: bool) -> str:
@@ -125,28 +151,3 @@ async def _copy(client: Client, original: str) -> tuple[str, Object]:
     if kind != "benchmark":
         raise typer.BadParameter("only a Benchmark can be copied", param_hint="--from")
     return name, specs.fresh_copy((await (await client.attach(name)).resource())["spec"])
-
-
-async def _push(client: Client, paths: list[str], select: Select, variables: dict[str, str]) -> str:
-    with ProgressDisplay() as progress:
-        chosen = sources.find_folders(paths, select)
-        progress.show(f"Reading {counted(len(chosen), 'task')}")
-        found = await sources.read_tasks(chosen, limit=select.limit, variables=variables)
-        warnings = [(task.manifest.name, warning) for task in found.tasks for warning in task.warnings]
-        for line in islice(shared.grouped("warning", warnings), _NOTES):
-            progress.say(line, "yellow")
-        faults = list(
-            islice(shared.grouped("cannot run", [(t.name, t.reason) for t in found.broken]), _NOTES)
-        )
-        if lacking := [entry.name for entry in found.index.tasks if entry.lacks_image]:
-            faults.append(shared.lacking_images(lacking, paths[0] if len(paths) == 1 else "DIR"))
-        if len(lacking) == len(found.tasks):
-            raise TaskError(printing.plain("; ".join(faults)))
-        for fault in faults:
-            progress.say(fault, "yellow")
-        return await sources.push(
-            client.connection,
-            found,
-            client.connection.retry_for,
-            progress.counter("Pushing", len(found.tasks)),
-        )

@@ -48,7 +48,13 @@ def find_folders(paths: Iterable[Location], select: Select | None = None) -> lis
                 )
     if not found:
         raise TaskError("the list of tasks is empty")
-    chosen = [found[name] for name in selection.matching(found, select or Select()) if name in found]
+    return choose(found.values(), select or Select())
+
+
+def choose(tasks: Iterable[Folder], select: Select) -> list[Folder]:
+    """Those that pass `select`, whatever its limit. It is an error to choose none."""
+    found = {folder.name: folder for folder in tasks}
+    chosen = [found[name] for name in selection.matching(found, select) if name in found]
     if not chosen:
         raise TaskError(f"no task was selected; there are {len(found)}, such as {', '.join(list(found)[:3])}")
     return chosen

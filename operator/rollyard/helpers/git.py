@@ -1,7 +1,7 @@
 """Checks out one commit of a repository that is not trusted.
 
-git gets an environment of its own, so neither it nor ssh sees the store's credentials, and the URL, ref and
-path only ever stand after `--`.
+In a pod git gets an environment of its own, so neither it nor ssh sees the store's credentials. The URL, ref
+and path only ever stand after `--`.
 """
 
 import asyncio
@@ -20,6 +20,7 @@ from rollyard.util.text import decode_text, printable
 
 _FETCHED = "refs/rollyard/import"
 _GIT_SECONDS = 3600
+_RESOLVE_SECONDS = 20
 _COMMIT = re.compile("[0-9a-f]{40}")
 # git would erase a token that was refused, and then report that it has none.
 _READ_ONLY_STORE = '!get() { test "$1" != get || git credential-store get; }; get'
@@ -29,42 +30,77 @@ class GitError(RollyardError):
     """The repository, the ref or the path cannot be read."""
 
 
+def is_commit(ref: str) -> bool:
+    """Whether a ref is a whole commit id."""
+    return bool(_COMMIT.fullmatch(ref))
+
+
 def folder_in_repository(path: str | None) -> str:
     """The folder without `./` and outer slashes; empty for the root."""
     parts = PurePosixPath((path or "").lstrip("/")).parts
     if ".." in parts or "\0" in (path or ""):
-        raise GitError(f"git.path {path!r} leaves the repository: name a folder inside it")
+        raise GitError(f"the path {path!r} leaves the repository: name a folder inside it")
     return "/".join(parts)
 
 
 class Checkout:
-    """One commit's files, below the empty folder `work`. `secret` is a folder with `secretRef`'s keys."""
+    """One commit's files, below the empty folder `work`. `secret` is a folder with `secretRef`'s keys.
 
-    def __init__(self, url: str, work: Path, secret: Path | None = None) -> None:
-        self._url, self._secret = url, secret
+    With `as_user`, git has this user's settings and credentials instead, and may read this machine's files.
+    """
+
+    def __init__(self, url: str, work: Path, secret: Path | None = None, *, as_user: bool = False) -> None:
+        self._url, self._secret, self._as_user = url, secret, as_user
         self._home = work / "home"
         self._home.mkdir(mode=0o700)
         # A task at the repository's root is named after its folder, as it would be in a clone.
         name = re.split("[/:]", url.rstrip("/"))[-1].removesuffix(".git").strip(".")
         self._tree = work / "tree" / (name or "repository")
         self._tree.mkdir(parents=True)
-        self._env = {
+        alone = {
             "PATH": os.environ.get("PATH", os.defpath),
             "HOME": str(self._home),
-            "GIT_DIR": str(work / "git"),
-            "GIT_WORK_TREE": str(self._tree),
-            "GIT_ALLOW_PROTOCOL": "https:http:ssh:git",
             "GIT_CONFIG_NOSYSTEM": "1",
+        }
+        self._env = (dict(os.environ) if as_user else alone) | {
+            "GIT_DIR": str(work / "git"),
+            "GIT_INDEX_FILE": str(work / "git/index"),
+            "GIT_WORK_TREE": str(self._tree),
+            "GIT_ALLOW_PROTOCOL": "https:http:ssh:git" + ":file" * as_user,
             "GIT_LITERAL_PATHSPECS": "1",
             "GIT_TERMINAL_PROMPT": "0",
             "GIT_HTTP_LOW_SPEED_LIMIT": "1",
             "GIT_HTTP_LOW_SPEED_TIME": "120",
         }
 
+    async def resolve(self, ref: str | None) -> str | None:
+        """The commit that a ref names, without fetching it. None if the repository cannot be read."""
+        wanted = "HEAD" if ref is None or is_commit(ref) else ref
+        try:
+            await self._git("init", "--quiet", "--template=")
+            text = await self._git(
+                "ls-remote", "--", self._url, wanted, f"{wanted}^{{}}", seconds=_RESOLVE_SECONDS
+            )
+        except GitError:
+            return None
+        if ref and is_commit(ref):
+            return ref
+        commits = {name: commit for commit, name in map(str.split, text.splitlines())}
+        for name in (wanted, f"refs/{wanted}", f"refs/tags/{wanted}", f"refs/heads/{wanted}"):  # git's order
+            if name in commits:
+                return commits.get(f"{name}^{{}}", commits[name])
+        raise GitError(f"{self._url} has no ref {wanted!r}: give a branch, a tag or a whole commit id")
+
     async def fetch(self, ref: str | None, retry_seconds: float = 5) -> str:
         """Fetches a branch, a tag or a commit, by default the server's HEAD, and returns its commit."""
         await self._git("init", "--quiet", "--template=")
-        if self._url.startswith(("http://", "https://")):
+        if self._as_user:
+            await self._git(
+                "config", "core.autocrlf", "false"
+            )  # a task's digest must not depend on who ran it
+            await self._git("config", "core.eol", "lf")
+            await self._git("config", "--", "remote.origin.url", self._url)  # for Git LFS
+        elif self._url.startswith(("http://", "https://")):
             await self._use_token(self._secret)
         elif not self._url.startswith("git://"):
             self._use_key(self._secret)
@@ -81,7 +117,7 @@ class Checkout:
         folder = folder_in_repository(path)
         inside = f"{folder}/" if folder else "."
         if not await self._git("ls-tree", commit, "--", inside):
-            raise GitError(f"commit {commit[:12]} has no folder {folder or '/'!r}: check git.path")
+            raise GitError(f"commit {commit[:12]} has no folder {folder or '/'!r}: check the path")
         await self._git("checkout", "--quiet", commit, "--", folder or ".")
         for entry in (await self._git("ls-tree", "-r", "-d", "-z", commit, "--", inside)).split("\0"):
             name = PurePosixPath(entry.partition("\t")[2])
@@ -100,7 +136,8 @@ class Checkout:
         try:
             await retry(ask, when=lambda error: isinstance(error, GitError), seconds=seconds, first_pause=1)
         except GitError as error:
-            raise GitError(f"cannot read {self._url}: {error}; check git.url and git.secretRef") from error
+            fix = "that `git clone` can read it" if self._as_user else "git.url and git.secretRef"
+            raise GitError(f"cannot read {self._url}: {error}; check {fix}") from error
 
     async def _fetch_history(self, ref: str | None, refspec: str) -> str:
         """For a server that has no shallow fetches, or hands out no commit by its id."""
@@ -113,7 +150,7 @@ class Checkout:
         except GitError as error:
             raise GitError(
                 f"cannot fetch ref {ref or 'HEAD'!r} from {self._url} ({error}): "
-                "set git.ref to a branch, a tag or a whole commit id"
+                "give a branch, a tag or a whole commit id"
             ) from error
 
     async def _commit(self, name: str) -> str:
@@ -156,12 +193,15 @@ class Checkout:
         path.write_text(text + "\n")
         return str(path)
 
-    async def _git(self, *arguments: str) -> str:
+    async def _git(self, *arguments: str, seconds: float = _GIT_SECONDS) -> str:
         command = ["git", "-C", str(self._tree), *arguments]
         # Files' modes are part of a task's digest.
-        done = await asyncio.to_thread(process.run, command, seconds=_GIT_SECONDS, env=self._env, umask=0o022)
+        try:
+            done = await asyncio.to_thread(process.run, command, seconds=seconds, env=self._env, umask=0o022)
+        except FileNotFoundError as error:
+            raise GitError("git is not installed") from error
         if done.code is None:
-            raise GitError(f"git {arguments[0]} did not end within {format_duration(_GIT_SECONDS)}")
+            raise GitError(f"git {arguments[0]} did not end within {format_duration(seconds)}")
         if done.code:
             raise GitError(printable(" ".join(done.stderr.split()))[:400])
         return done.stdout

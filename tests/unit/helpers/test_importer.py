@@ -9,12 +9,7 @@ import pytest
 
 from rollyard.helpers import importer
 from tests.support.git_server import serve
-
-
-def run_git(folder, *arguments):
-    identity = ["-c", "user.name=test", "-c", "user.email=test@example.com"]
-    command = ["git", "-C", folder, *identity, *arguments]
-    return subprocess.run(command, check=True, capture_output=True, text=True).stdout.strip()
+from tests.support.repositories import git as run_git
 
 
 def write_task(folder, toml=""):

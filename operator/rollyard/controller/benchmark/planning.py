@@ -35,7 +35,7 @@ async def write_plan(
     namespace, name, uid = (item["metadata"][key] for key in ("namespace", "name", "uid"))
     agents = await _agents(context, namespace, spec)
     await context.check_store(namespace)
-    origin = None
+    origin = GitOrigin(**spec.dataset.origin.dump()) if spec.dataset and spec.dataset.origin else None
     if spec.git:
         commit, dataset = await git.result(item, spec.git)
         origin = GitOrigin(url=spec.git.url, ref=spec.git.ref, path=spec.git.path, commit=commit)

@@ -1,0 +1,91 @@
+"""The options with which `run` and `doctor` describe an agent that has no AgentSpec."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Annotated
+
+import typer
+
+from rollyard.api.agent import AgentSpec
+from rollyard.api.presets import MODEL_PRESETS
+from rollyard.client.client import Client
+from rollyard.client.specs import validated
+from rollyard.kube.client import AGENT_SPECS, Object
+
+PANEL = "The model, for an agent that is not an AgentSpec"
+
+ModelName = Annotated[
+    str | None, typer.Option("--model", "-m", help="The model's name on its server.", rich_help_panel=PANEL)
+]
+BaseUrl = Annotated[
+    str | None,
+    typer.Option(metavar="URL", help="The server's API root, as pods reach it.", rich_help_panel=PANEL),
+]
+EngineName = Annotated[
+    str | None,
+    typer.Option(
+        "--engine", help="vllm, sglang, llamacpp, anthropic, or by default openai.", rich_help_panel=PANEL
+    ),
+]
+KeySecret = Annotated[
+    str | None,
+    typer.Option(metavar="SECRET/KEY", help="The Secret that holds the server's key.", rich_help_panel=PANEL),
+]
+ContextWindow = Annotated[
+    int | None, typer.Option(min=1, metavar="TOKENS", help="The model's window.", rich_help_panel=PANEL)
+]
+
+
+def model_fields(
+    name: str | None, base_url: str | None, engine: str | None, key_secret: str | None, window: int | None
+) -> Object:
+    """As much of an AgentSpec's `model` as the flags give."""
+    key = None
+    if key_secret is not None:
+        secret, _, entry = key_secret.partition("/")
+        if not (secret and entry):  # it may be the key itself, so it is not quoted
+            raise typer.BadParameter(
+                "write SECRET/KEY: a Secret in the namespace, and the key within it",
+                param_hint="--key-secret",
+            )
+        key = {"name": secret, "key": entry}
+    fields = {
+        "name": name,
+        "baseURL": base_url,
+        "engine": engine and engine.lower(),
+        "apiKeySecretRef": key,
+        "contextWindow": window,
+    }
+    return {field: value for field, value in fields.items() if value is not None}
+
+
+async def agent_fields(client: Client, agents: Sequence[str], model: Object, name: str | None) -> Object:
+    """The `agentRefs` and `agents` of the Benchmark that will be called `name`."""
+    described = {}
+    for agent in dict.fromkeys(agents):
+        if found := await _describe(client, agent, model):
+            described[agent] = found
+    if model and not described:
+        raise typer.BadParameter(
+            f"{', '.join(agents)} cannot take a model from flags: use one of {', '.join(MODEL_PRESETS)}",
+            param_hint="--agent",
+        )
+    fields = await client.agent_fields(
+        [each for each in dict.fromkeys(agents) if each not in described], name
+    )
+    for own_name, spec in described.values():
+        fields.setdefault("agents", []).append({"name": own_name, "spec": spec.dump()})
+    return fields
+
+
+async def _describe(client: Client, agent: str, model: Object) -> tuple[str, AgentSpec] | None:
+    """An agent's name and spec, unless it is an AgentSpec or needs no model."""
+    if agent not in MODEL_PRESETS:
+        return None
+    connection = client.connection
+    stored = partial(connection.kube.get, AGENT_SPECS, connection.namespace, agent)
+    if not model and await connection.retried(stored) is not None:
+        return None
+    if not {"name", "baseURL"} <= model.keys():
+        raise typer.BadParameter(f"{agent} needs --model NAME and --base-url URL", param_hint="--agent")
+    return agent, validated(AgentSpec, {"preset": agent, "model": model}, "the agent")
