@@ -908,6 +908,50 @@ spec:
                         additionalProperties:
                           maxLength: 1024
                           type: string
+                      variables:
+                        items:
+                          properties:
+                            name:
+                              description: The NAME of the task's ${NAME}.
+                              maxLength: 128
+                              pattern: ^[A-Za-z_][-.A-Za-z0-9_]*$
+                              type: string
+                            value:
+                              maxLength: 4096
+                              pattern: ^[^\x00]*$
+                              type: string
+                              description: A value that is no secret. It shows in the pod's spec.
+                            secretKeyRef:
+                              description: A value from a Secret. It goes to the process that the task names, and
+                                is redacted from what is stored.
+                              properties:
+                                name:
+                                  description: A Secret in the same namespace.
+                                  maxLength: 253
+                                  pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                  type: string
+                                key:
+                                  description: The key within the Secret.
+                                  maxLength: 253
+                                  pattern: ^[-._a-zA-Z0-9]+$
+                                  type: string
+                              required:
+                              - name
+                              - key
+                              type: object
+                          required:
+                          - name
+                          type: object
+                          x-kubernetes-validations:
+                          - message: set exactly one of value and secretKeyRef
+                            rule: '(has(self.value) ? 1 : 0) + (has(self.secretKeyRef) ? 1 : 0) == 1'
+                        maxItems: 64
+                        type: array
+                        description: Fill ${NAME} in task.toml and in compose files when the pod runs. A task gets
+                          only those that it names.
+                        x-kubernetes-list-map-keys:
+                        - name
+                        x-kubernetes-list-type: map
                     type: object
                 type: object
                 description: What the Rollouts have in common.

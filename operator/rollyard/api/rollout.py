@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import ConfigDict, Field, StringConstraints
 from pydantic.alias_generators import to_camel
 
-from rollyard.api.agent import AgentSpec
+from rollyard.api.agent import AgentSpec, SecretKey
 from rollyard.api.base import (
     CANCEL_IS_FINAL,
     ApiModel,
@@ -140,6 +140,18 @@ class PodOptions(ApiModel):
     """Secrets for pulling the task's and the toolchain's images."""
 
 
+class TaskVariable(ApiModel):
+    model_config = ConfigDict(json_schema_extra=cel(one_of("value", "secretKeyRef")))
+
+    name: Annotated[str, StringConstraints(max_length=128, pattern=r"^[A-Za-z_][-.A-Za-z0-9_]*$")]
+    """The NAME of the task's ${NAME}."""
+    value: Annotated[str, StringConstraints(max_length=4096, pattern=r"^[^\x00]*$")] | None = None
+    """A value that is no secret. It shows in the pod's spec."""
+    secret_key_ref: SecretKey | None = None
+    """A value from a Secret. It goes to the process that the task names, and is redacted from what is
+    stored."""
+
+
 class RunOptions(ApiModel):
     """A Rollout without its agent and task."""
 
@@ -155,6 +167,13 @@ class RunOptions(ApiModel):
     """Where and how the pod is scheduled."""
     tags: dict[str, _Short] | None = Field(None, max_length=64)
     """Echoed into the result and every exported row."""
+    variables: list[TaskVariable] | None = Field(
+        None,
+        max_length=64,
+        json_schema_extra={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["name"]},
+    )
+    """Fill ${NAME} in task.toml and in compose files when the pod runs. A task gets only those that it
+    names."""
 
 
 RUN_OPTIONS = tuple(map(to_camel, RunOptions.model_fields))

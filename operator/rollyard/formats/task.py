@@ -1,6 +1,6 @@
 """A task as the operator and the sidecar see it: normalised once, when it is pushed."""
 
-from typing import Any
+from typing import Any, Literal
 
 from rollyard.formats.codec import Message
 
@@ -32,6 +32,7 @@ class Artifact(Message, kw_only=True):
     source: str
     destination: str | None = None
     exclude: list[str] = []
+    service: str | None = None  # None is the sandbox
 
 
 class Collect(Message, kw_only=True):
@@ -40,6 +41,35 @@ class Collect(Message, kw_only=True):
     command: str
     timeout_seconds: float = 60
     user: str | None = None
+    service: str | None = None  # None is the sandbox
+
+
+class McpServer(Message, kw_only=True):
+    """An MCP server that the agent is to be given."""
+
+    name: str
+    transport: Literal["stdio", "sse", "streamable-http"]
+    url: str | None = None
+    command: str | None = None
+    args: list[str] = []
+    headers: dict[str, str] = {}  # each header, and the variable of the agent's that holds its value
+
+
+class Network(Message, kw_only=True):
+    """What can be reached through the egress proxy."""
+
+    hosts: list[str] = []  # names, `*.suffix`, addresses and ranges; `*` is any, and an empty list none
+
+
+class Mount(Message, kw_only=True):
+    """A volume of a compose file, in one container."""
+
+    target: str
+    volume: str | None = None  # an empty one, which every mount of this name shares
+    source: str | None = None  # a path in the bundle; without `volume`, or else a path in the volume
+    read_only: bool = False
+    in_memory: bool = False
+    seeds: bool = False  # an empty volume first gets what this container's image has at `target`
 
 
 class Environment(Message, kw_only=True):
@@ -57,13 +87,40 @@ class Environment(Message, kw_only=True):
     storage_mb: int | None = None
     gpus: int | None = None
     gpu_types: list[str] = []
-    network: bool = True
+    network: bool = True  # False for a task that has a `Network` too: it reaches nothing directly
+    egress: Network | None = None  # outside the agent's and the tests' time
+    mcp_servers: list[McpServer] = []
+    skills_dir: str | None = None  # a folder of the sandbox, with one folder for each skill
+    mounts: list[Mount] = []
+    capabilities: list[str] = []
+
+
+class Service(Message, kw_only=True):
+    """A service of a compose file, other than `main`. Its image's own first process runs it."""
+
+    name: str
+    environment: Environment  # its image, user, workdir, env, resources, mounts and capabilities
+    entrypoint: list[str] = []  # empty keeps the image's
+    command: list[str] = []  # likewise, unless there is an `entrypoint`
+    healthcheck: Healthcheck | None = None
+    health_command: list[str] = []  # what `healthcheck` runs, with no shell
+    finishes: bool = False  # it must exit with 0 before the next one starts
+    restarts: bool = False  # the task expects that it may exit, and be started again
+    read_only: bool = False
+
+
+class Variable(Message, kw_only=True):
+    """A `${NAME}` that is filled when the pod runs. See `formats.variables`."""
+
+    name: str
+    required: bool = False
 
 
 class ProcessSettings(Message, kw_only=True):
     timeout_seconds: float | None = None
     user: str | None = None
     env: dict[str, str] = {}
+    egress: Network | None = None
 
 
 class TaskManifest(Message, kw_only=True):
@@ -81,6 +138,9 @@ class TaskManifest(Message, kw_only=True):
     verifier_environment: Environment | None = None  # None grades in a fresh copy of `environment`
     artifacts: list[Artifact] = []
     collect: list[Collect] = []
+    services: list[Service] = []  # in the order to start them
+    hosts: dict[str, str] = {}  # names that the pod resolves itself, and their addresses
+    variables: list[Variable] = []
     metadata: dict[str, Any] = {}
 
     @property

@@ -10,7 +10,7 @@ from rollyard.tasks import bundles, contents
 from rollyard.tasks import tree as trees
 from rollyard.tasks.errors import TaskError, Unsupported
 from rollyard.tasks.harbor import config as configs
-from rollyard.tasks.harbor import environments, features, templates
+from rollyard.tasks.harbor import environments, features, mcp, templates
 from rollyard.tasks.placements import SETUP_FILES
 from rollyard.tasks.tree import Tree
 
@@ -74,7 +74,7 @@ def _assemble(
         name=name,
         digest="",
         environment=environment,
-        agent=_phase(config.agent, {}),
+        agent=_phase(config.agent, mcp.header_values(config.environment, variables, warnings)),
         verifier=_phase(config.verifier, templates.resolve(config.verifier.env, variables, warnings)),
         solution_env=templates.resolve(config.solution.env, variables, warnings),
         has_solution=trees.find(bundle, contents.SOLVE) is not None,

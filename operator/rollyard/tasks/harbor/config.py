@@ -29,6 +29,7 @@ Seconds = Annotated[float, Meta(ge=0, le=1e9)]
 Timeout = Annotated[float, Meta(gt=0)]
 Count = Annotated[int, Meta(ge=0, le=1 << 40)]
 Words = Annotated[str, Meta(pattern=r"\A[^\x00]*\Z")]
+HeaderName = Annotated[str, Meta(pattern=r"\A[!#$%&'*+.^_`|~0-9A-Za-z-]+\Z")]
 Variables = dict[Annotated[str, Meta(pattern=r"\A[^=\x00]+\Z")], Words]
 
 
@@ -50,6 +51,22 @@ class HealthcheckTable(Struct, kw_only=True):
     retries: Count = 3
 
 
+class McpTable(Struct, kw_only=True):
+    name: Words
+    transport: Literal["stdio", "sse", "streamable-http", "http"] = "sse"
+    url: Words | None = None
+    command: Words | None = None
+    args: list[Words] = []
+    headers: dict[HeaderName, Annotated[str, Meta(pattern=r"\A[^\x00\r\n]*\Z")]] = {}
+
+    def __post_init__(self) -> None:
+        key = "command" if self.transport == "stdio" else "url"
+        if not getattr(self, key):
+            raise ValueError(f'transport = "{self.transport}" needs a {key}')
+        if self.transport == "stdio" and self.headers:
+            raise ValueError('transport = "stdio" takes no headers')
+
+
 class EnvironmentTable(NetworkTable, kw_only=True):
     build_timeout_sec: Timeout = 600
     docker_image: Annotated[str, Meta(pattern=r"\A(?!-)[!-~]*\Z", max_length=512)] | None = None
@@ -60,9 +77,9 @@ class EnvironmentTable(NetworkTable, kw_only=True):
     gpus: Count | None = None
     gpu_types: list[str] = []
     tpu: dict[str, Any] | None = None
-    mcp_servers: list[dict[str, Any]] = []
+    mcp_servers: list[McpTable] = []
     env: Variables = {}
-    skills_dir: str | None = None
+    skills_dir: Words | None = None
     healthcheck: HealthcheckTable | None = None
     workdir: Words | None = None
     allow_internet: bool | None = None

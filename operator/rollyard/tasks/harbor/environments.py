@@ -10,7 +10,7 @@ from rollyard.tasks.dockerfile import build_context
 from rollyard.tasks.dockerfile.build_context import BuildContext
 from rollyard.tasks.errors import TaskError
 from rollyard.tasks.harbor import config as configs
-from rollyard.tasks.harbor import features, templates
+from rollyard.tasks.harbor import features, mcp, templates
 from rollyard.tasks.images import Inherited, read_images
 from rollyard.tasks.placements import Place, read_placements
 from rollyard.tasks.tree import Tree
@@ -82,6 +82,8 @@ def describe(
         gpus=settings.gpus or None,
         gpu_types=settings.gpu_types,
         network=features.network_modes(config)[0] == "public",
+        mcp_servers=mcp.servers(settings),
+        skills_dir=settings.skills_dir or None,
     )
 
 

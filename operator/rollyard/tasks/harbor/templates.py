@@ -7,10 +7,12 @@ template gets only the values that the user has named, and never reads the proce
 import re
 from collections.abc import Iterable, Mapping
 
+from rollyard.formats.variables import VariableUse
 from rollyard.tasks.errors import TaskError
 from rollyard.util.errors import RollyardError
 
 _TEMPLATE = re.compile(r"\$\{([^}:]+)(?::-(.*))?\}")
+_EMBEDDED = re.compile(r"\$\{([A-Za-z_]\w*+)(?::-([^${}]*+))?\}", re.ASCII)
 
 
 def named_variables(named: Iterable[str], environ: Mapping[str, str], flag: str = "--env") -> dict[str, str]:
@@ -47,3 +49,22 @@ def resolve(table: Mapping[str, str], variables: Mapping[str, str], warnings: li
             )
         resolved[key] = variables.get(name, default)
     return resolved
+
+
+def resolve_embedded(text: str, variables: Mapping[str, str], warnings: list[str]) -> str:
+    """Fills in an MCP server's header, where a template may be a part of the value."""
+    if "${" in _EMBEDDED.sub(" ", text):
+        raise TaskError(f"task.toml: in the header {text[:100]!r}, write ${{NAME}} or ${{NAME:-default}}")
+    return _EMBEDDED.sub(lambda match: _value(match[1], match[2], variables, warnings), text)
+
+
+def _value(name: str, default: str | None, variables: Mapping[str, str], warnings: list[str]) -> str:
+    if name not in variables:
+        return str(VariableUse(name=name, if_unset=default))
+    warnings.append(stored(name))
+    return variables[name]
+
+
+def stored(name: str) -> str:
+    """The warning for a value that --env gave."""
+    return f"the value of ${name} is stored in the dataset, for all who can read it or the pods"
