@@ -5,13 +5,17 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+import typer
+
 from rollyard.api import crds
+from rollyard.cli import main as cli
 from rollyard.formats.outcomes import RULES
 
 DOCS = Path(__file__).parents[1] / "docs"
 _BLOCK = re.compile(r"(<!-- generated: (\S+) -->\n).*?(<!-- end -->)", re.DOTALL)
 # Listed on a page of their own, Kubernetes's own, or open-ended.
 _NOT_EXPANDED = ("agent", "conditions", "pod.tolerations", "agents[].spec", "template.spec", "model.sampling")
+_COMMON_OPTIONS = ("--namespace", "--context")
 
 
 def _table(header: list[str], rows: Iterable[list[str]]) -> str:
@@ -40,8 +44,29 @@ def _fields(schema: dict[str, Any], prefix: str = "") -> Iterator[list[str]]:
             yield from _fields(inner, path + ("[]." if "items" in field else "."))
 
 
+def _option(option: Any, context: typer.Context) -> list[str]:
+    usage, meaning = option.get_help_record(context)
+    meaning = re.sub(r"  \[(.*)\]$", lambda note: f" ({note[1]})", meaning)
+    return ["`" + usage.replace("|", r"\|") + "`", meaning]
+
+
+def _command(name: str) -> str:
+    command: Any = typer.main.get_command(cli.build(name.split()))
+    for word in name.split():
+        command = command.commands[word]
+    arguments = [each for each in command.params if each.param_type_name == "argument"]
+    options = [
+        each for each in command.params if each not in arguments and each.opts[0] not in _COMMON_OPTIONS
+    ]
+    rows = [[f"`{each.metavar or each.name.upper()}`", each.help or ""] for each in arguments]
+    rows += [_option(each, typer.Context(command)) for each in options if not each.hidden]
+    return f"### {name}\n\n{command.help}\n\n" + (_table(["Argument", "Meaning"], rows) if rows else "")
+
+
 def block(name: str) -> str:
-    """`outcomes`, or a part of a resource, such as `Rollout.spec`."""
+    """`outcomes`, `commands`, or a part of a resource, such as `Rollout.spec`."""
+    if name == "commands":
+        return "\n".join(map(_command, cli.COMMANDS))
     if name == "outcomes":
         rows = ([outcome, r.meaning, r.cause, r.graded, r.retry, r.advice] for outcome, r in RULES.items())
         return _table(["Outcome", "Meaning", "Cause", "Graded", "Retried", "What to do"], rows)
@@ -55,5 +80,5 @@ def regenerated(text: str) -> str:
 
 
 if __name__ == "__main__":
-    for page in DOCS.glob("*.md"):
+    for page in DOCS.rglob("*.md"):
         page.write_text(regenerated(page.read_text()))

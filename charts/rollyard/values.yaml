@@ -49,7 +49,7 @@ store:
     # Every key is derived from this. Empty generates one, which upgrades keep. Supply it where Helm
     # cannot read the cluster, as under Argo CD.
     seed: ""
-    # False leaves the store's Secrets to you: see docs/install.md.
+    # False leaves the store's Secrets to you: see docs/guides/install.md.
     createSecrets: true
     persistence:
       enabled: true

@@ -1,4 +1,4 @@
-"""From two tarballs to a checked dataset, as in docs/curation.md. The solutions come from a scripted model.
+"""From two tarballs to a checked dataset, as in docs/guides/curate.md. The model is a scripted one.
 
 All 200 tasks are patched, built and solved. The first 30, which have every skill and every verdict, are
 checked; ROLLYARD_FULL=1 checks all, at a cost of about 370 pods.

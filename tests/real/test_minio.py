@@ -1,4 +1,4 @@
-"""MinIO as a store of one's own, set up as docs/install.md says, with keys for one prefix only."""
+"""MinIO as a store of one's own, set up as the install guide says, with keys for one prefix only."""
 
 import asyncio
 import hashlib

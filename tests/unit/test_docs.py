@@ -4,19 +4,54 @@ import pytest
 
 from hack import docgen
 
-PAGES = [docgen.DOCS.parent / "README.md", *sorted(docgen.DOCS.glob("*.md"))]
+ROOT = docgen.DOCS.parent
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(docgen.DOCS.rglob("*.md"))]
+every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def prose(page):
+    return re.sub(r"^ *```.*?^ *```", "", page.read_text(), flags=re.DOTALL | re.MULTILINE)
+
+
+def anchors(page):
+    """As GitHub makes them of headings."""
+    headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def links(page):
+    """Each link's file and anchor."""
+    found = re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose(page))
+    return [((page.parent / path).resolve() if path else page, anchor) for path, anchor in found]
+
+
+@every_page
 def test_generated_tables_match_the_code(page):
     assert docgen.regenerated(page.read_text()) == page.read_text(), "run `make generate`"
 
 
-def test_the_outcome_table_is_one_of_them():
-    assert docgen.block("outcomes") in (docgen.DOCS / "outcomes.md").read_text()
+@pytest.mark.parametrize(("name", "page"), [("outcomes", "outcomes.md"), ("commands", "cli.md")])
+def test_the_reference_has_the_generated_table(name, page):
+    assert docgen.block(name) in (docgen.DOCS / "reference" / page).read_text()
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+@every_page
+def test_links_lead_to_a_file_and_a_heading_in_it(page):
+    broken = [
+        f"{file.name}#{anchor}"
+        for file, anchor in links(page)
+        if not file.exists() or (anchor and anchor not in anchors(file))
+    ]
+    assert broken == []
+
+
+def test_the_readme_leads_to_every_page():
+    readme = ROOT / "README.md"
+    assert set(PAGES) - {file for file, _ in links(readme)} == {readme}
+
+
+def test_the_architecture_names_only_files_that_exist():
+    paths = re.findall(r"\b[a-z]+/[\w/]+\.py", (docgen.DOCS / "architecture.md").read_text())
+    missing = {path for path in paths if not (ROOT / "operator/rollyard" / path).exists()}
+    assert len(paths) > 10
+    assert missing == {"operator/__init__.py"}  # which it says must not exist
