@@ -19,7 +19,8 @@ TIMEOUT, OUTAGE = 10, 15
 @pytest.fixture(scope="module")
 def runs(cluster):
     secret = unique("model-key")
-    data = {"token": base64.b64encode(KEY.encode()).decode()}
+    saved = {"token": KEY.encode(), "windows": f"{KEY}\r\n".encode("utf-16"), "two": f"{KEY}\nmore".encode()}
+    data = {name: base64.b64encode(value).decode() for name, value in saved.items()}
     cluster.apply({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": secret}, "data": data})
 
     def run(name, script, shell=TWICE, model=None, agent=None, **spec):
@@ -31,7 +32,11 @@ def runs(cluster):
         agent = shell_agent(ASK + shell, model=served, **(agent or {}))
         return cluster.run(agent, reward_if("test -f /app/done"), name=name, **spec)
 
+    def key(entry):
+        return {"apiKeySecretRef": {"name": secret, "key": entry}}
+
     short = {"timeouts": {"agent": f"{TIMEOUT}s"}}
+    brief = {"retryFor": "3s"}
     poison = {"subagents": {"POISON": [{"fault": {"status": 500}}]}}
     return {
         "cut-earlier": run("cut-earlier", {"steps": [CUT, DONE]}),
@@ -48,10 +53,15 @@ def runs(cluster):
         ),
         "outage": run("outage", {"faults": [{"kind": "drop", "seconds": OUTAGE}]}, **short),
         "down": run("down", {"faults": [{"status": 503}]}, model={"retryFor": "2s"}, retries=1),
-        "key": run(
-            "key", {"key": "another"}, model={"apiKeySecretRef": {"name": secret, "key": "token"}}, retries=1
+        "key": run("key", {"key": "another"}, model=key("token"), retries=1),
+        "utf-16": run("utf-16", {"key": KEY}, model=key("windows")),
+        "two-lines": run("two-lines", {}, model=key("two")),
+        "poison": run(
+            "poison", poison, "ask one; ask POISON", brief, retries=1, grading={"doubtful": "Count"}
         ),
-        "poison": run("poison", poison, "ask one; ask POISON", retries=1),
+        "swallowed": run("swallowed", poison, "ask one; ask POISON; touch /app/done", brief),
+        "spent": run("spent", {"faults": [{"status": 400, "after": 1}]}),
+        "hung": run("hung", {"faults": [{"kind": "hang", "after": 1, "count": 1}]}, **short),
     }
 
 
@@ -93,6 +103,26 @@ def test_a_wrong_key_is_not_retried_and_is_shown_nowhere(cluster, runs):
         assert KEY.encode() not in (gzip.decompress(data) if uri.endswith(".gz") else data), uri
 
 
-def test_an_agent_that_provokes_server_errors_gets_its_zero(runs):
+def test_a_key_works_however_it_was_saved_or_is_refused_by_name(runs):
+    assert runs["utf-16"].wait("Completed")["reward"] == 1
+    assert "several lines" in runs["two-lines"].wait("SetupFailed")["message"]
+
+
+def test_where_doubt_counts_an_agent_that_provokes_server_errors_gets_its_zero(runs):
     status = runs["poison"].wait("AgentFailed")
-    assert (status["reward"], status["attempt"], status["usage"]["throttledSeconds"]) == (0, 1, 0)
+    assert (status["score"], status["attempt"], status["usage"]["throttledSeconds"]) == (0, 1, 0)
+    assert status["doubt"]["reason"] == "FailsOnlyThisRequest"
+
+
+def test_an_agent_that_swallows_a_server_error_is_graded_but_unscored(runs):
+    status = runs["swallowed"].wait("Completed")
+    assert (status.get("score"), status["doubt"]["reward"]) == (None, 1)
+
+
+def test_a_refusal_that_every_request_gets_is_the_servers(runs):
+    assert "score" not in runs["spent"].wait("ModelRejected")
+
+
+def test_a_timeout_on_a_call_that_hangs_is_doubtful(runs):
+    status = runs["hung"].wait("AgentTimeout")
+    assert (status.get("score"), status["doubt"]["reason"]) == (None, "ModelStalled")

@@ -29,6 +29,7 @@ from hack.dev.shell import CACHE, ROOT, locked, run
 from rollyard.capture.recording import Recording
 from rollyard.formats.capture import CaptureConfig, ModelConfig
 from rollyard.storage.store import Store
+from rollyard.util.redaction import Redactor
 from tests.cluster.harness import Release
 from tests.perf import canned_model
 from tests.support.host import address_for_pods, free_port
@@ -183,11 +184,11 @@ def _record(base_url, folder, port):
             Store(),
             f"{plan.artifacts}/attempt-1",
             affinity="a",
-            api_key="a-key-to-redact",
+            redactor=Redactor(),
             work_dir=folder,
             port=port,
         )
-        await recording.start()
+        await recording.start("sk-0123456789-to-redact")
         await recording.halted.wait()
 
     asyncio.run(serve())

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import msgspec
 
 from rollyard.capture import limits
+from rollyard.capture.blame import Blame, at_limit
 from rollyard.dialects.request import Part, Request
 from rollyard.dialects.values import mend
 
@@ -16,11 +17,17 @@ _ONE_BRACKET = bytes.maketrans(b"{}", b"[]")
 
 
 class BadRequest(Exception):
-    """The proxy's own refusal, which never reaches the model server."""
+    """The proxy's own refusal, which never reaches the model server. Without `blame` it is the agent's."""
 
-    def __init__(self, status: int, message: str) -> None:
+    def __init__(self, status: int, message: str, blame: Blame | None = None) -> None:
         super().__init__(message)
         self.status = status
+        self.blame = blame
+
+
+def over_limit(status: int, what: str) -> BadRequest:
+    """The refusal of a request that may be sound, but is more than the proxy takes."""
+    return BadRequest(status, what, at_limit(what, "Set the agent up to stay within it"))
 
 
 def read_request(body: bytes, history_field: str, known: Callable[[Part], bool]) -> Request:
@@ -44,9 +51,9 @@ def read_request(body: bytes, history_field: str, known: Callable[[Part], bool])
         or len(history or ()) > limits.MESSAGES
         or any(len(n) > 256 for n in fields)
     ):
-        raise BadRequest(
+        raise over_limit(
             400,
-            f"a request may have {limits.FIELDS} fields, with short names, and {limits.MESSAGES} messages",
+            f"a request may have {limits.FIELDS} fields, with short names, and {limits.MESSAGES:,} messages",
         )
     request = Request(
         {name: Part(value) for name, value in fields.items()},
@@ -86,7 +93,7 @@ def _check_structure(data: bytes, depth: int) -> None:
     if not many:
         marks = b"".join(marks.replace(b'""', b"").split(b'"')[::2])
     if many or marks.count(b",") + marks.count(b"[") > limits.JSON_VALUES:
-        raise BadRequest(400, f"a request may hold {limits.JSON_VALUES:,} JSON values")
+        raise over_limit(400, f"a request may hold {limits.JSON_VALUES:,} JSON values")
     marks = marks.replace(b",", b"")
     for _ in range(depth):
         if b"[]" not in marks:
@@ -97,4 +104,4 @@ def _check_structure(data: bytes, depth: int) -> None:
 
 
 def _too_deep() -> BadRequest:
-    return BadRequest(400, f"a request may be nested {limits.NESTING} levels deep")
+    return over_limit(400, f"a request may be nested {limits.NESTING} levels deep")

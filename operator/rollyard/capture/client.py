@@ -1,165 +1,180 @@
-"""The one model server that the proxy may talk to: a single try of a single call."""
+"""The HTTP client of the one model server that the proxy may talk to: a single try of a single request."""
 
 import functools
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
 from io import BytesIO
 
 import aiohttp
+import msgspec
 from yarl import URL
 
 from rollyard.capture import limits
-from rollyard.capture.engines import ENGINES
-from rollyard.capture.faults import Fault, FaultKind, read_error
-from rollyard.capture.overrides import overrides_for
-from rollyard.dialects.base import Dialect, Ending
-from rollyard.dialects.errors import ServerError
-from rollyard.dialects.replies import CutReply, ReplyReader
-from rollyard.dialects.request import Request
-from rollyard.dialects.values import Json, objects
+from rollyard.capture.engines.base import TokenEngine
+from rollyard.capture.faults import Fault, FaultKind, kind_of, retry_after
+from rollyard.capture.outgoing import Completion, Outgoing
+from rollyard.dialects.errors import ServerError, read_error
+from rollyard.dialects.replies import CutReply, Reply, ReplyReader, ReplyTooLarge
+from rollyard.dialects.values import mend, objects, parse
 from rollyard.formats.capture import ModelConfig
-from rollyard.record.writer import Sampled
 from rollyard.util.redaction import Redactor
 
 _CONNECT_SECONDS = 10
-_SILENT_SECONDS = 30 * 60  # an unstreamed reply is silent until its last token
-_PASSED_HEADERS = ("anthropic-version", "anthropic-beta", "openai-beta")
-
-
-@dataclass
-class Completion:
-    body: Json
-    ending: Ending
-    stream: bytes | None = None  # as the server sent it
-    sampled: Sampled | None = None
-    weight_versions: list[str] = field(default_factory=list)
-
-
-@dataclass(frozen=True)
-class Outgoing:
-    dialect: Dialect
-    request: Request
-    overrides: Json
-    headers: Mapping[str, str]  # the agent's
+_ERROR_BYTES = 256 << 10
+_KEEP_ALIVES = (b":", b"event: ping", b"event: keepalive")
+_KEEP_ALIVE_BYTES = 100
 
 
 class ModelClient:
-    def __init__(self, model: ModelConfig, *, tokens: bool, key: str | None, affinity: str) -> None:
-        self.model = model
-        self.engine = ENGINES[model.engine] if tokens else None
+    """Holds the key. Nothing that it returns or raises does."""
+
+    def __init__(
+        self,
+        model: ModelConfig,
+        engine: TokenEngine | None,
+        *,
+        key: str | None,
+        redactor: Redactor,
+        affinity: str,
+    ) -> None:
+        self._model = model
+        self._engine = engine
         self._key = (key or "").strip()
-        self._redactor = Redactor([key])
-        self._error_redactor = Redactor([key], shortest=3)
+        self._redactor = redactor
         self._affinity = affinity
-        self._client = aiohttp.ClientSession(
-            timeout=aiohttp.ClientTimeout(connect=_CONNECT_SECONDS, sock_read=_SILENT_SECONDS),
-            # Below uvicorn's 5 s, after which the server may close a connection just as it is reused.
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=4),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            read_bufsize=limits.MIB,
-        )
+        self._session: aiohttp.ClientSession | None = None
 
     async def close(self) -> None:
-        await self._client.close()
+        """Closes its connections. A later request opens new ones."""
+        session, self._session = self._session, None
+        if session:
+            await session.close()
 
-    def prepare(self, dialect: Dialect, request: Request, headers: Mapping[str, str]) -> Outgoing:
-        overrides = overrides_for(request, self.model, dialect)
-        if self.engine:
-            # Engines lose ids in streams, so the agent's stream is made from the whole reply.
-            seed = overrides.get("seed", request.field("seed"))
-            overrides |= self.engine.overrides(seed) | {"stream": False, "stream_options": None}
-        elif request.field("stream") is True:
-            overrides |= dialect.stream_overrides(request)
-        return Outgoing(dialect, request, overrides, headers)
-
-    async def ask(self, call: Outgoing) -> Completion:
-        """Raises a Fault for anything but a complete reply."""
-        dialect = call.dialect
+    async def send(self, call: Outgoing, heard: Callable[[], None]) -> Completion:
+        """Raises a Fault for anything but a complete reply. Calls `heard` as each piece of one arrives."""
+        dialect, headers = call.dialect, self._headers(call)
         body = dialect.encode(call.request, call.overrides)
-        post = functools.partial(self._post, headers=self._headers(call))
-        reader = ReplyReader(dialect, limits.REPLY_BYTES)
+        reader, prompt = ReplyReader(dialect, limits.REPLY_BYTES), None
+
+        def take(chunk: bytes) -> None:
+            if not _is_keep_alive(chunk):
+                heard()
+            reader.feed(chunk)
+
         try:
-            data, prompt = (
-                await self.engine.complete(post, body)
-                if self.engine
-                else (await post(dialect.path, body), None)
-            )
-            reader.feed(data)
-            read = reader.finish()
+            if self._engine:
+                data, prompt = await self._engine.complete(functools.partial(self._fetch, headers), body)
+                reader.feed(data)
+            else:
+                await self._post(dialect.path, body, headers, take)
+            return self._completion(call, reader.finish(), prompt)
         except ServerError as error:
-            raise read_error(error.status, self._error_redactor.data(error.body or b"")) from None
-        except CutReply as cut:
-            raise Fault(FaultKind.BUSY if cut.reason == "abort" else FaultKind.BROKEN, str(cut)) from None
-        whole, ending = read.body, read.ending
-        reply = Completion(whole, ending, read.stream and self._redactor.data(read.stream))
-        if self.engine:
-            choice = objects(whole["choices"])[0]
-            found = self.engine.take(whole, choice)
-            reply.sampled, reply.weight_versions = (
-                self.engine.check(prompt, found, ending),
-                found.weight_versions,
-            )
+            raise self._fault(error) from None
+        except CutReply as cut:  # an engine aborts replies while it takes new weights
+            kind = FaultKind.BUSY if cut.reason == "abort" else FaultKind.BROKEN
+            raise Fault(kind, self._redactor.text(str(cut))) from None
+        except ReplyTooLarge:
+            message = f"a reply may have {limits.REPLY_BYTES // limits.MIB} MiB"
+            raise Fault(FaultKind.TOO_LARGE, message, 400) from None
+
+    def _completion(self, call: Outgoing, reply: Reply, prompt: bytes | None) -> Completion:
+        done = Completion(reply.body, b"", reply.ending)
+        if self._engine:
+            choice = objects(reply.body["choices"])[0]
+            found = self._engine.take(reply.body, choice)
+            done.sampled = self._engine.check(prompt, found, reply.ending)
+            done.weight_versions = found.weight_versions
             if call.request.field("logprobs") is not True:
                 choice["logprobs"] = None
-        if (clean := self._redactor.value(whole)) is not whole:
-            reply.body, reply.stream = clean, None  # the stream may hold the key in pieces
-        return reply
+        done.data = msgspec.json.encode(done.body)
+        if self._redactor.data(done.data) == done.data:
+            done.stream = reply.stream and self._redactor.data(reply.stream)
+        else:  # the stream is dropped, since it may hold the key in pieces
+            done.body = self._redactor.value(done.body)
+            done.data = msgspec.json.encode(done.body)
+        return done
+
+    def _fault(self, error: ServerError, wait: float | None = None) -> Fault:
+        clean = functools.partial(self._redactor.error, about_the_key=error.status == 401)
+        body = error.body
+        if body is not None and (cleaned := clean(parsed := parse(body))) != parsed:
+            body = msgspec.json.encode(cleaned)
+        elif body is not None:
+            body = mend(body)
+        return Fault(kind_of(error), clean(error.message), error.status, body, wait)
 
     def _headers(self, call: Outgoing) -> dict[str, str]:
-        headers = dict(call.dialect.default_headers)
-        for name in _PASSED_HEADERS:
-            if (value := call.headers.get(name)) and value.isascii() and value.isprintable():
-                headers[name] = value[:2048]
-        if self._key and call.dialect.key_header:
-            headers[call.dialect.key_header] = self._key
-        if self._key and not (self.model.engine == "anthropic" and "x-api-key" in headers):
+        headers, own = {**call.dialect.default_headers, **call.headers}, call.dialect.key_header
+        if self._key and own:
+            headers[own] = self._key
+        if self._key and not (own and self._model.engine == "anthropic"):
             headers["Authorization"] = f"Bearer {self._key}"
         routing = dict.fromkeys(("X-Session-ID", "X-SMG-Routing-Key"), self._affinity)
         return headers | routing | {"Content-Type": "application/json", "Accept-Encoding": "identity"}
 
     def _url(self, path: str) -> URL:
-        base = URL(self.model.base_url)
+        base = URL(self._model.base_url)
         root = base.path.rstrip("/") or "/v1"
         whole = root.removesuffix("/v1") + path if path.startswith("/") else f"{root}/{path}"
         return base.with_path(whole, keep_query=True)
 
-    async def _post(self, path: str, body: bytes, headers: dict[str, str]) -> bytes:
+    async def _fetch(self, headers: Mapping[str, str], path: str, body: bytes) -> bytes:
+        data = bytearray()
+
+        def take(chunk: bytes) -> None:
+            data.extend(chunk)
+            if len(data) > limits.REPLY_BYTES:
+                raise ReplyTooLarge
+
+        await self._post(path, body, headers, take)
+        return bytes(data)
+
+    async def _post(
+        self, path: str, body: bytes, headers: Mapping[str, str], take: Callable[[bytes], None]
+    ) -> None:
+        self._session = self._session or _new_session()
+        payload = body if len(body) <= limits.MIB else BytesIO(body)  # which is sent in pieces
         try:
-            url = self._url(path)
-            payload = body if len(body) <= limits.MIB else BytesIO(body)  # which is sent in pieces
-            async with self._client.post(
-                url, data=payload, headers=headers, allow_redirects=False
+            async with self._session.post(
+                self._url(path), data=payload, headers=headers, allow_redirects=False
             ) as response:
-                data = await _read(response)
+                await self._check(response)
+                async for chunk in response.content.iter_any():
+                    take(chunk)
         except (aiohttp.ClientConnectorCertificateError, ValueError) as error:
             raise Fault(FaultKind.REFUSED, self._reason(error)) from None
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
             raise Fault(FaultKind.BUSY, self._reason(error), 503) from None
         except (aiohttp.ClientError, OSError) as error:
             raise Fault(FaultKind.BROKEN, self._reason(error)) from None
+
+    async def _check(self, response: aiohttp.ClientResponse) -> None:
         if 300 <= response.status < 400:
             raise Fault(FaultKind.REFUSED, f"HTTP {response.status}, and redirects are not followed")
         if response.status >= 400:
-            fault = read_error(
-                response.status, self._error_redactor.data(data)[: limits.MIB], response.headers
-            )
-            fault.message = fault.message.strip() or response.reason or "no message"
-            raise fault
+            data = b""
+            while len(data) < _ERROR_BYTES and (chunk := await response.content.readany()):
+                data += chunk
+            error = read_error(self._redactor.data(data), response.status)
+            if error.body is None:
+                error.message = f"HTTP {response.status}: {error.message.strip() or response.reason}"
+            raise self._fault(error, retry_after(response.headers.get("Retry-After", "")))
         if response.content_type == "text/html":
             raise Fault(FaultKind.REFUSED, "the server answered with a web page")
-        return data
 
     def _reason(self, error: Exception) -> str:
-        return self._error_redactor.text(str(error) or type(error).__name__)
+        return self._redactor.text(str(error) or type(error).__name__)
 
 
-async def _read(response: aiohttp.ClientResponse) -> bytes:
-    chunks, size = [], 0
-    async for chunk in response.content.iter_any():
-        chunks.append(chunk)
-        size += len(chunk)
-        if size > limits.REPLY_BYTES:
-            raise Fault(
-                FaultKind.REQUEST, f"the reply is larger than {limits.REPLY_BYTES // limits.MIB} MiB", 400
-            )
-    return b"".join(chunks)
+def _new_session() -> aiohttp.ClientSession:
+    return aiohttp.ClientSession(
+        timeout=aiohttp.ClientTimeout(connect=_CONNECT_SECONDS),
+        # Below uvicorn's 5 s, after which the server may close a connection just as it is reused.
+        connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=4),
+        cookie_jar=aiohttp.DummyCookieJar(),
+        read_bufsize=limits.MIB,
+    )
+
+
+def _is_keep_alive(chunk: bytes) -> bool:
+    """A gateway goes on sending these while the model behind it hangs."""
+    return len(chunk) < _KEEP_ALIVE_BYTES and (chunk.isspace() or chunk.startswith(_KEEP_ALIVES))

@@ -1,17 +1,24 @@
 """The time for which the agent's clock stands still because the model server is failing."""
 
-import time
+import asyncio
 
 import msgspec
 
 
+def now() -> float:
+    """The event loop's time, so that tests can run on virtual time."""
+    return asyncio.get_running_loop().time()
+
+
 class Hold(msgspec.Struct, eq=False):
+    """One stretch of waiting. `end` is None while it lasts."""
+
     start: float
     end: float | None = None
 
     @property
     def seconds(self) -> float:
-        return (time.monotonic() if self.end is None else self.end) - self.start
+        return (now() if self.end is None else self.end) - self.start
 
 
 class Holds:

@@ -3,35 +3,38 @@
 import re
 
 _CODES = ("context_length_exceeded", "exceed_context_size_error")  # OpenAI; llama.cpp
+# These only save an experiment, so a phrase that can also mean something else does not belong here.
 _WORDS = re.compile(
     "|".join(
         (
             r"maximum context length is \d+ tokens",  # vLLM, SGLang, OpenAI
             r"is longer than the maximum model length",  # vLLM
-            r"exceeds the model's maximum context length",  # SGLang
-            r"is longer than the model's context length",
+            r"exceeds (the )?model's maximum context length",  # vLLM, SGLang
+            r"is longer than the model's context length",  # SGLang
             r"input length \(\d+ tokens\) exceeds the maximum allowed length",
             r"exceeds the available context size",  # llama.cpp
             r"is larger than the max context size",
-            r"^context size has been exceeded",
+            r"context size has been exceeded",
             r"exceeds the context window",  # OpenAI
             r"prompt is too long",  # Anthropic
             r"exceed context limit",
+            r"input token count .{0,20}exceeds the maximum",  # Gemini
+            r"maximum prompt length is \d+",  # xAI
+            r"input is too long for requested model",  # Bedrock
+            r"ContextWindowExceededError",  # LiteLLM
         )
     ),
     re.IGNORECASE,
 )
 # A validation error quotes the request, which may well talk about context lengths.
 _QUOTES_INPUT = re.compile(r"validation errors?\b|'loc'|\"loc\"|input_value=")
-_STATUSES = (400, 413, 422, 500)
 
 FUTILE_OVERFLOWS = 5
 SHRINKING_OVERFLOWS = 100
 
 
-def is_overflow(status: int, message: str, codes: tuple[str, ...]) -> bool:
-    if status not in _STATUSES:
-        return False
+def names_an_overflow(message: str, codes: tuple[str, ...]) -> bool:
+    """Whether an error has the code or the words by which some server says that a request does not fit."""
     opening = message[:400]
     return any(code in _CODES for code in codes) or bool(
         _WORDS.search(opening) and not _QUOTES_INPUT.search(opening)

@@ -17,6 +17,8 @@ _LONGEST_VALUE = 4096
 
 
 class Pins:
+    """An attempt's pins, and the values that each session has frozen."""
+
     def __init__(self, pins: Sequence[Pin]) -> None:
         self._pins = [(pin, re.compile(pin.pattern, re.MULTILINE)) for pin in pins]
         self._frozen: dict[tuple[str | None, str, int], str] = {}

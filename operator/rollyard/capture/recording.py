@@ -2,7 +2,7 @@
 
 import asyncio
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 
@@ -12,10 +12,7 @@ from rollyard.formats.agent import AgentPlan
 from rollyard.formats.capture import CaptureSummary
 from rollyard.formats.pod import PROXY_PORT
 from rollyard.record.atif import Heading, write_trajectory
-from rollyard.record.calls import OVERFLOW
-from rollyard.record.graph import CallGraph, Chain
 from rollyard.record.samples import build_samples
-from rollyard.record.sessions import Session
 from rollyard.record.stored import run_name
 from rollyard.record.writer import JournalWriter
 from rollyard.storage import layout
@@ -23,10 +20,20 @@ from rollyard.storage.store import Store
 from rollyard.util.redaction import Redactor
 
 if TYPE_CHECKING:
+    from rollyard.capture.call import CallHandler
+    from rollyard.capture.client import ModelClient
     from rollyard.capture.proxy import Proxy
 
 
+class _Serving(NamedTuple):
+    proxy: "Proxy"
+    handler: "CallHandler"
+    client: "ModelClient"
+
+
 class Recording:
+    """One attempt's proxy and record. `halted` is set when the agent must be stopped."""
+
     def __init__(
         self,
         agent: AgentPlan,
@@ -34,7 +41,7 @@ class Recording:
         uri: str,
         *,
         affinity: str,
-        api_key: str | None,
+        redactor: Redactor,
         work_dir: Path,
         port: int = PROXY_PORT,
         keep_alive_seconds: float = 15,
@@ -42,41 +49,46 @@ class Recording:
         self.port = port  # after start(), the one that it listens on
         self._agent, self._affinity = agent, affinity
         self._store = store
-        self._key = api_key
+        self._redactor = redactor
         self._keep_alive_seconds = keep_alive_seconds
         self._folder = work_dir / "capture"
         self._folder.mkdir(parents=True, exist_ok=True)
         self._uri = uri
-        self._writer = JournalWriter(self._folder / "journal.jsonl", Redactor([api_key]).data)
-        self._graph = CallGraph(self._writer)
-        self._account = CaptureState(agent.capture, self._writer, self._graph)
-        self._uploads = JournalUploads(self._writer, store, self._uri)
-        self._proxy: Proxy | None = None
+        writer = JournalWriter(self._folder / "journal.jsonl", redactor.data)
+        self._state = CaptureState(agent.capture, writer)
+        self._uploads = JournalUploads(writer, store, self._uri)
+        self._serving: _Serving | None = None
         self._uploading: asyncio.Task[None] | None = None
         self._stopping: asyncio.Task[None] | None = None
-        self._sessions: list[Session] = []
-        self._chains: list[Chain] = []
         self._built = False
-        self.halted = self._account.halted
+        self.halted = self._state.halted
 
     @property
     def held_seconds(self) -> float:
         """How long the agent's clock has been stopped. It falls again if a hold proves to be provoked."""
         model = self._agent.model
-        return min(self._account.holds.seconds, model.retry_seconds) if model else 0
+        return min(self._state.holds.seconds, model.retry_seconds) if model else 0
 
-    async def start(self) -> None:
-        agent = self._agent
-        if agent.model is None:
+    async def start(self, key: str | None = None) -> None:
+        """Opens the proxy, if the agent has a model. The redactor learns that model's `key`."""
+        self._redactor.add(key or "")
+        model, state = self._agent.model, self._state
+        if model is None:
             return
         # Imported here because aiohttp is most of the start-up time of a rollout that needs no model.
+        from rollyard.capture.call import CallHandler
         from rollyard.capture.client import ModelClient
+        from rollyard.capture.engines import ENGINES
         from rollyard.capture.proxy import Proxy
+        from rollyard.capture.upstream import Upstream
 
-        tokens = agent.capture.mode == "Tokens"
-        server = ModelClient(agent.model, tokens=tokens, key=self._key, affinity=self._affinity)
-        self._proxy = Proxy(agent.name, server, self._account, self._keep_alive_seconds)
-        self.port = await self._proxy.start(self.port)
+        engine = ENGINES[model.engine] if state.capture.mode == "Tokens" else None
+        client = ModelClient(model, engine, key=key, redactor=self._redactor, affinity=self._affinity)
+        upstream = Upstream(model, state.capture, engine, client.send, state.holds)
+        handler = CallHandler(self._agent.name, upstream, state)
+        proxy = Proxy(model.name, handler, state, self._keep_alive_seconds)
+        self._serving = _Serving(proxy, handler, client)
+        self.port = await proxy.start(self.port)
         self._uploading = asyncio.create_task(self._uploads.keep_up())
 
     async def stop(self) -> None:
@@ -84,22 +96,17 @@ class Recording:
         self._stopping = self._stopping or asyncio.create_task(self._stop())
         await asyncio.shield(self._stopping)
 
+    async def conclude(self, *, timed_out: bool) -> None:
+        """Call it once the agent has ended. If that left a call open, one last experiment tells why."""
+        await self.stop()
+        if self._serving:
+            try:
+                await self._serving.handler.conclude(timed_out=timed_out)
+            finally:
+                await self._serving.client.close()
+
     def summary(self) -> CaptureSummary:
-        account = self._account
-        main = [turn.facts for turn in self._sessions[0].turns] if self._sessions else []
-        limited = bool(main) and (main[-1].ending == OVERFLOW or main[-1].stop_reason == "length")
-        answered = bool(main) and main[-1].delivered and main[-1].stop_reason == "stop"
-        return CaptureSummary(
-            usage=msgspec.structs.replace(account.usage, throttled_seconds=round(self.held_seconds, 1)),
-            failure=account.final_failure(),
-            budget_exceeded=account.budget_exceeded,
-            context_limited=limited or account.looped,
-            recovered_from_overflow=answered and any(call.ending == OVERFLOW for call in main),
-            served_model=account.served_model,
-            weight_versions=list(account.weight_versions),
-            samples=len(self._chains),
-            masked_tokens=sum(chain.masked_tokens for chain in self._chains),
-        )
+        return self._state.summary(self.held_seconds)
 
     async def upload(self, instruction: str, agent_version: str | None) -> None:
         """Raises StoreError, and may then be called again."""
@@ -116,19 +123,17 @@ class Recording:
             await self._store.put(layout.join(self._uri, layout.SAMPLES), self._folder / layout.SAMPLES)
 
     async def _stop(self) -> None:
-        if self._proxy:
-            await self._proxy.stop()
-            await asyncio.to_thread(self._link)
-
-    def _link(self) -> None:
-        self._sessions, self._chains = self._graph.sessions(), self._graph.chains()
+        if self._serving:
+            await self._serving.proxy.stop()
+            await self._serving.client.close()
+            await asyncio.to_thread(self._state.link)
 
     def _build(self, instruction: str, agent_version: str | None) -> None:
         agent = self._agent
         model = agent.model.name if agent.model else None
         heading = Heading(run_name(self._uri), agent.name, agent_version, model, instruction)
         with (self._folder / layout.TRAJECTORY).open("wb") as out:
-            write_trajectory(out, heading, self._graph)
+            write_trajectory(out, heading, self._state.graph)
         with (self._folder / layout.SAMPLES).open("wb") as out:
-            for sample in build_samples(self._graph):
+            for sample in build_samples(self._state.graph):
                 out.writelines((msgspec.json.encode(sample), b"\n"))

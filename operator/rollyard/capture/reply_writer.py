@@ -26,7 +26,13 @@ class ReplyWriter:
         self._beating: asyncio.Task[None] | None = None
         self._timer = asyncio.get_running_loop().call_later(pace, self._begin)
 
-    def cancel(self) -> None:
+    def __enter__(self) -> "ReplyWriter":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stop_beating()
+
+    def _stop_beating(self) -> None:
         self._timer.cancel()
         if self._beating:
             self._beating.cancel()
@@ -38,14 +44,14 @@ class ReplyWriter:
     async def error(self, fault: Fault) -> bool:
         """False if it was too late for a status and the connection was dropped, on which clients retry."""
         dialect, overflow = self._dialect, fault.kind is FaultKind.OVERFLOW
-        status = 400 if overflow or fault.kind is FaultKind.NO_TOKENS else fault.status
+        status = 400 if overflow else fault.status
         # Codex knows an overflow only as an event.
         if self._streamed and (self.response.prepared or (overflow and dialect.overflow_is_event)):
             return await self._finish(
                 200, dialect.error_event(status, fault.message, overflow=overflow), _EVENTS
             )
         if self.response.prepared:
-            self.cancel()
+            self._stop_beating()
             if self._request.transport:
                 self._request.transport.abort()
             return False
@@ -60,7 +66,7 @@ class ReplyWriter:
         return True
 
     async def _finish(self, status: int, body: bytes, content_type: str) -> bool:
-        self.cancel()
+        self._stop_beating()
         transport = self._request.transport
         if transport is None or transport.is_closing():
             return False

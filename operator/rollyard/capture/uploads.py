@@ -18,6 +18,8 @@ _AFTER_ERROR_SECONDS = 5
 
 
 class JournalUploads:
+    """Sends whole lines in numbered chunks, each exactly once."""
+
     def __init__(self, journal: JournalWriter, store: Store, attempt_uri: str) -> None:
         self._journal = journal
         self._store = store

@@ -1,200 +1,297 @@
-"""Waits out a failing server, and tells its failures from those that a request provokes.
+"""Gets a reply from the model server or a verdict on why there is none, by doing as `blame.next_step` says.
 
-A model failure leaves a rollout unscored and stops the agent's clock, so an agent could profit from
-causing one. Before such a verdict the proxy therefore sends a small request of its own. If the server
-answers that, the fault lay in the agent's request: it gets the error, and its clock is put right.
-But a model that never answered the agent cannot have provoked anything, so that rollout is not scored.
+The agent's clock stops while the server fails. It is put right again if the fault proves to be the request's.
 """
 
 import asyncio
 import logging
 import random
-import re
-import time
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from rollyard.capture.client import Completion, ModelClient, Outgoing
-from rollyard.capture.clock import Hold
-from rollyard.capture.faults import GATEWAY_TIMEOUTS, Fault, FaultKind, names_a_server_flag
-from rollyard.capture.state import CaptureState
+from rollyard.capture.blame import Backoff, Blame, Evidence, Finding, Owner, Probe, after_hang_up, next_step
+from rollyard.capture.clock import Hold, Holds, now
+from rollyard.capture.engines.base import TokenEngine
+from rollyard.capture.experiments import Experiments, has_image
+from rollyard.capture.faults import Fault, FaultKind
+from rollyard.capture.outgoing import Completion, Outgoing, offline_config, prepare
 from rollyard.dialects.base import Dialect
-from rollyard.dialects.harmless import small_request
 from rollyard.dialects.request import Request
-from rollyard.formats.outcomes import Outcome
-from rollyard.record.calls import Facts
-from rollyard.util.durations import format_duration
+from rollyard.formats.capture import CaptureConfig, ModelConfig
+from rollyard.record.calls import Experiment, Facts
 
 log = logging.getLogger(__name__)
 
-_FIRST_WAIT, _LONGEST_WAIT = 0.2, 8.0
-_TRIES_BEFORE_PROBING = 4
-_PROBES_TO_BLAME = 3  # in a row, each answered between two failures of the request
-_PROBE_SECONDS = 60
-_HUNG_SECONDS = 60
-_SILENCE_BEFORE_PROBING = 300
-_IF_NEVER_ANSWERED = {
-    FaultKind.BROKEN: Outcome.MODEL_UNAVAILABLE,
-    FaultKind.REFUSED: Outcome.MODEL_REJECTED,
-}
+# One try of a request. It calls its second argument whenever a piece of the reply arrives.
+Send = Callable[[Outgoing, Callable[[], None]], Awaitable[Completion]]
+
+_SILENCE_TIMEOUT = 30 * 60  # an unstreamed reply is silent until its last token
+_EXPERIMENT_TIMEOUT = 120
+_LAST_EXPERIMENT_TIMEOUT = 20
+_WATCH_AFTER, _WATCH_LATEST = 120, 300  # seconds of silence before a call's server is checked
+_STALL_FACTOR, _SHORTEST_STALL = 3, 2  # a stall is this many times the longest silence before any reply
+_RATE_WINDOW = 90  # seconds for which an answered call may still count against a rate limit
+_MOST_HANG_UPS = 64
+
+
+@dataclass
+class Inquiry:
+    """One call of the agent's, and what has come of it so far."""
+
+    call: Outgoing
+    facts: Facts
+    evidence: Evidence = field(default_factory=Evidence)
+    hold: Hold | None = None  # since its first try that failed
+    hang: Hold | None = None  # while the server answers nothing at all
+    began: float = 0  # the latest try
+    heard: float = 0  # when that try began or last brought part of a reply
+    longest_silence: float = 0
+
+    def end_hang(self) -> None:
+        if self.hang:
+            self.hang.end, self.hang = now(), None
+
+
+class Unanswered(NamedTuple):
+    """The error for the agent, and whose doing it is."""
+
+    fault: Fault
+    blame: Blame
+
+
+class _HangUp(NamedTuple):
+    evidence: Evidence
+    silence: float
 
 
 class Upstream:
-    def __init__(self, server: ModelClient, account: CaptureState) -> None:
-        self._server = server
-        self._account = account
-        self._working: Dialect | None = None
+    """The model server over one attempt."""
 
-    async def ask(self, call: Outgoing, facts: Facts) -> Completion:
-        """Raises the Fault that the agent is to see."""
-        account = self._account
-        answers, began = account.answers, time.monotonic()
-        hold: Hold | None = None
-        earned, answered_probes = False, 0
+    def __init__(
+        self, model: ModelConfig, capture: CaptureConfig, engine: TokenEngine | None, send: Send, holds: Holds
+    ) -> None:
+        self.model, self.engine = model, engine
+        self._capture = capture
+        self._send = send
+        self._holds = holds
+        self._experiments = Experiments(model.context_window)
+        self._started = self._answered_at = now()
+        self._usual_silence = 0.0
+        self._sending = 0
+        self._flapping = False
+        self._bad_requests: dict[tuple[int, str], int] = {}  # by a refusal's wording, the last to deserve it
+        self._hang_ups: dict[int, _HangUp] = {}
+        self._bare: Outgoing | None = None
+
+    def prepare(self, dialect: Dialect, request: Request, headers: Mapping[str, str]) -> Outgoing:
+        model = self.model if self._capture.network else offline_config(self.model, dialect)
+        self._bare = self._bare or prepare(dialect, Request({}, None), {}, model, self.engine)
+        return prepare(dialect, request, headers, model, self.engine)
+
+    async def ask(self, call: Outgoing, facts: Facts) -> Completion | Unanswered:
+        """Tries, waits and experiments until there is a reply or a verdict. It notes each in `facts`."""
+        inquiry = Inquiry(call, facts)
+        result: Completion | Unanswered | None = None
         try:
-            while True:
-                began = time.monotonic()
-                try:
-                    reply = await self._try(call, facts.number)
-                except Fault as error:
-                    fault = error.with_traceback(None)
-                else:
-                    account.answers += 1
-                    self._working, earned = call.dialect, True
-                    return reply
-                if fault.kind not in (FaultKind.BUSY, FaultKind.BROKEN):
-                    account.resolve(facts.number)
-                    await self._judge(fault, call.dialect)
-                    raise fault
-                hold = hold or account.holds.begin(began)
-                facts.retries += 1
-                spent = account.holds.seconds >= self._server.model.retry_seconds
-                down = fault.kind is FaultKind.BUSY
-                if not down and (spent or facts.retries >= _TRIES_BEFORE_PROBING):
-                    down = await self._is_down(call.dialect)
-                    answered_probes = 0 if down else answered_probes + 1
-                if answered_probes >= _PROBES_TO_BLAME:
-                    earned = False
-                    account.resolve(facts.number)
-                    raise fault
-                if down:
-                    earned = True
-                    self._unavailable(fault, facts.number, answers, spent)
-                await self._wait(fault, facts, hurry=answered_probes > 0)
-                began = time.monotonic()
-        except Fault as final:
-            if final.kind in _IF_NEVER_ANSWERED and not account.answers:
-                never = f"the model server answered a probe, but none of the agent's calls: {_told(final)}"
-                account.doubt(facts.number, 0, _IF_NEVER_ANSWERED[final.kind], never)
-            raise
-        except asyncio.CancelledError:
-            if not account.answers and time.monotonic() - began > _HUNG_SECONDS and hold is None:
-                hung = f"the model server answered no call, and kept one for over {_HUNG_SECONDS}s"
-                account.doubt(facts.number, 0, Outcome.MODEL_UNAVAILABLE, hung)
-            began = time.monotonic()
-            raise
+            while result is None:
+                tried = await self._try(inquiry)
+                result = await self._follow_up(inquiry, tried) if isinstance(tried, Fault) else tried
+            return result
         finally:
-            if hold and earned:
-                hold.end = began  # the try that ended the wait is the agent's own time
-                facts.held_seconds = round(hold.seconds, 3)
-            elif hold:
-                account.holds.take_back(hold)
+            self._learn(inquiry, result)
+            self._release_clock(inquiry, result)
 
-    async def _try(self, call: Outgoing, number: int) -> Completion:
-        watch = asyncio.create_task(self._watch(call.dialect, number))
+    async def _try(self, inquiry: Inquiry) -> Completion | Fault:
+        inquiry.began = inquiry.heard = now()
+        deadline = asyncio.timeout(_SILENCE_TIMEOUT)
+
+        def heard() -> None:
+            inquiry.longest_silence = max(inquiry.longest_silence, now() - inquiry.heard)
+            inquiry.heard = now()
+            inquiry.end_hang()
+            if not deadline.expired():
+                deadline.reschedule(inquiry.heard + _SILENCE_TIMEOUT)
+
+        watch = asyncio.create_task(self._watch(inquiry))
+        self._sending += 1
         try:
-            return await self._server.ask(call)
-        finally:
-            watch.cancel()
-
-    async def _watch(self, dialect: Dialect, number: int) -> None:
-        """Tells a long reply from a server that has hung, which would otherwise end as an AgentTimeout."""
-        while True:
-            await asyncio.sleep(_SILENCE_BEFORE_PROBING)
-            answers, probed = self._account.answers, await self._probe(dialect)
-            if probed and probed.kind in (FaultKind.BUSY, FaultKind.BROKEN) and probed.status != 429:
-                hung = f"the model server kept a call for over {_SILENCE_BEFORE_PROBING}s: {_told(probed)}"
-                self._account.doubt(number, answers, Outcome.MODEL_UNAVAILABLE, hung)
-            else:
-                self._account.resolve(number)
-
-    def _unavailable(self, fault: Fault, number: int, answers: int, spent: bool) -> None:
-        last = _told(fault)
-        if fault.status in GATEWAY_TIMEOUTS:
-            last += ". If short calls work, raise the time limit of the gateway before the server"
-        if not spent:
-            gave_up = f"the agent ended while the model server was failing: {last}"
-            self._account.doubt(number, answers, Outcome.MODEL_UNAVAILABLE, gave_up)
-            return
-        budget = format_duration(self._server.model.retry_seconds)
-        self._account.fail(
-            Outcome.MODEL_UNAVAILABLE,
-            f"the model server was still failing after model.retryFor ({budget}): {last}",
-        )
-        raise fault
-
-    async def _wait(self, fault: Fault, facts: Facts, *, hurry: bool) -> None:
-        backoff = min(_LONGEST_WAIT, _FIRST_WAIT * 2 ** min(0 if hurry else facts.retries - 1, 10))
-        seconds = max(fault.wait or 0, backoff * random.uniform(0.75, 1.25))
-        seconds = max(0, min(seconds, self._server.model.retry_seconds - self._account.holds.seconds))
-        if facts.retries <= 3 or facts.retries % 10 == 0:
-            log.warning("call %d: %s; trying again in %.1fs", facts.number, _told(fault), seconds)
-        await asyncio.sleep(seconds)
-
-    async def _judge(self, fault: Fault, dialect: Dialect) -> None:
-        """Ends the attempt if the fault is in the configuration and not in this request."""
-        first = not self._account.answers
-        if (
-            fault.kind is FaultKind.NO_TOKENS
-        ):  # an engine may lose ids only on tool calls, which no probe shows
-            self._account.fail(Outcome.CAPTURE_FAILED, fault.message)
-        elif fault.kind is FaultKind.REFUSED:
-            if (first and fault.status == 401) or await self._also_fails(fault, dialect):
-                self._reject(fault)
-        elif fault.kind is FaultKind.REQUEST and first and await self._misconfigured(fault, dialect):
-            self._reject(fault)
-
-    async def _misconfigured(self, fault: Fault, dialect: Dialect) -> bool:
-        """Some servers answer 400 to a wrong key, model or parameter. Then the probe gets the same words."""
-        model = self._server.model
-        if names_a_server_flag(fault.message):
-            return True
-        ours = [model.name, *model.sampling, *model.extra_body, "api key", "credit balance", "logprobs"]
-        if not any(
-            re.search(rf"(?<!\w){re.escape(word)}(?!\w)", fault.message, re.IGNORECASE) for word in ours
-        ):
-            return False
-        probed = await self._probe(dialect)
-        return probed is not None and probed.message == fault.message
-
-    def _reject(self, fault: Fault) -> None:
-        self._account.fail(
-            Outcome.MODEL_REJECTED,
-            f"the model server refused the configuration: {_told(fault)}. Check the agent's model: its "
-            "baseURL, name, key and parameters",
-        )
-
-    async def _also_fails(self, fault: Fault, dialect: Dialect) -> bool:
-        probed = await self._probe(dialect)
-        return probed is not None and (probed.kind is fault.kind or not self._account.answers)
-
-    async def _is_down(self, dialect: Dialect) -> bool:
-        """A probe that is refused never reached the model, so it is no evidence against the agent."""
-        probed = await self._probe(dialect)
-        return probed is not None and probed.kind is not FaultKind.NO_TOKENS
-
-    async def _probe(self, dialect: Dialect) -> Fault | None:
-        dialect = self._working or dialect
-        call = self._server.prepare(dialect, small_request(dialect, Request({}, None)), {})
-        named = [name for name in dialect.output_limits if call.overrides.get(name)]
-        call.overrides[(named or dialect.output_limits)[0]] = 16
-        try:
-            async with asyncio.timeout(_PROBE_SECONDS):
-                await self._server.ask(call)
+            async with deadline:
+                return await self._send(inquiry.call, heard)
         except Fault as fault:
-            return fault
+            return fault.with_traceback(None)
         except TimeoutError:
-            return Fault(FaultKind.BUSY, "the probe was not answered")
+            return Fault(FaultKind.BUSY, f"it was silent for {_SILENCE_TIMEOUT // 60} minutes", 504)
+        finally:
+            self._sending -= 1
+            watch.cancel()
+            inquiry.end_hang()
+
+    async def _follow_up(self, inquiry: Inquiry, fault: Fault) -> Unanswered | None:
+        """Runs the experiments that a failed try calls for. None says that it is time for the next try."""
+        inquiry.hold = inquiry.hold or self._holds.begin(inquiry.began)
+        findings, facts = inquiry.evidence.findings, inquiry.facts
+        findings.append(Finding(None, fault))
+        while isinstance(step := next_step(fault, self._evidence(inquiry, fault)), Probe):
+            met = await self._experiment(step, inquiry.call, facts.experiments, fault.status)
+            if met and not (met.refused or met.passing or met.kind is fault.kind):
+                met = None  # the server did answer
+            findings.append(Finding(step, met))
+        if isinstance(step, Blame):
+            return Unanswered(fault, step)
+        facts.retries += 1
+        seconds = self._pause(step)
+        if facts.retries <= 3 or facts.retries % 10 == 0:
+            log.warning("call %d: %s; trying again in %.1fs", facts.number, fault, seconds)
+        await asyncio.sleep(seconds)
+        inquiry.began = inquiry.heard = now()
         return None
 
+    def _evidence(self, inquiry: Inquiry, fault: Fault) -> Evidence:
+        evidence, call, experiments = inquiry.evidence, inquiry.call, self._experiments
+        if len(evidence.findings) == 1:
+            evidence.has_image = has_image(call.request)
+        evidence.spent = self._holds.seconds >= self.model.retry_seconds
+        evidence.may_experiment = experiments.share_left > 0
+        evidence.may_look_ahead = experiments.share_left > 0.5
+        evidence.has_accepted = experiments.has_accepted
+        evidence.leaves_room = experiments.leaves_room(call)
+        evidence.fits = experiments.fits(call) if fault.kind is FaultKind.FULL else None
+        evidence.flapping = self._flapping
+        # A gateway may use the same words for every refusal, so words alone are a last resort.
+        bad = self._bad_requests.get(fault.wording)
+        evidence.proven = bad is not None and (bad == identity(call.request) or not evidence.may_experiment)
+        evidence.agent_is_idle = not self._sending and self._is_quiet()
+        return evidence
 
-def _told(fault: Fault) -> str:
-    return f"HTTP {fault.status}: {fault.describe()}" if fault.body else fault.describe()
+    def _is_quiet(self) -> bool:
+        """Whether the agent's answered calls have left the rate limit. In training, no less will do."""
+        window = _RATE_WINDOW if self._capture.count_doubt else min(_RATE_WINDOW, self.model.retry_seconds)
+        return now() - self._answered_at >= window
+
+    def _pause(self, backoff: Backoff) -> float:
+        left = self.model.retry_seconds - self._holds.seconds
+        return max(0, min(backoff.seconds * random.uniform(1, 1.25), left + 0.001))
+
+    async def _experiment(
+        self,
+        probe: Probe,
+        call: Outgoing,
+        record: list[Experiment],
+        status: int | None = None,
+        timeout: float = _EXPERIMENT_TIMEOUT,
+    ) -> Fault | None:
+        """How the experiment failed, if it did."""
+        fault = None
+        for request in self._experiments.requests(probe, call, self._bare or call, status):
+            began, reply, fault = now(), None, None
+            try:
+                async with asyncio.timeout(timeout):
+                    reply = await self._send(request, lambda: None)
+                self._answered_at = now()
+            except Fault as error:
+                fault = error.with_traceback(None)
+            except TimeoutError:
+                fault = Fault(FaultKind.BUSY, f"it did not answer a test request within {timeout:.0f}s", 504)
+            finally:
+                unread = fault is not None and (fault.refused or fault.status in (429, 503))
+                self._experiments.charge(request, reply, refused=unread)
+            record.append(_recorded(probe, request, reply, fault, now() - began))
+            log.info("experiment %s: %s", probe, fault or "passed")
+            if not (fault and fault.refused):
+                break
+        return fault
+
+    async def _watch(self, inquiry: Inquiry) -> None:
+        """Stops the clock while a try is silent and the baseline is not answered either: the server hangs."""
+        wait = min(_WATCH_LATEST, max(_WATCH_AFTER, _STALL_FACTOR * self._usual_silence))
+        since = inquiry.heard
+        while self._experiments.share_left > 0.5:
+            await asyncio.sleep(since + wait - now())
+            if inquiry.heard <= since:
+                met = await self._experiment(Probe.BASELINE, inquiry.call, inquiry.facts.experiments)
+                if met and met.passing and met.status != 429 and inquiry.heard <= since:
+                    inquiry.hang = inquiry.hang or self._holds.begin(since)
+                else:
+                    inquiry.end_hang()
+                since = now()
+            since = max(since, inquiry.heard)
+
+    def _learn(self, inquiry: Inquiry, result: Completion | Unanswered | None) -> None:
+        findings, silence = inquiry.evidence.findings, now() - inquiry.heard
+        tries = [each for each in findings if each.probe is None]
+        if isinstance(result, Completion):
+            self._experiments.accepted(inquiry.call, result)
+            self._answered_at = now()
+            self._usual_silence = max(self._usual_silence, inquiry.longest_silence, silence)
+            self._flapping |= any(fault and fault.refused for _, fault in tries)
+        elif result is None:
+            self._hang_ups[inquiry.facts.number] = _HangUp(Evidence(tries[-1:]), silence)
+            if len(self._hang_ups) > _MOST_HANG_UPS:
+                del self._hang_ups[next(iter(self._hang_ups))]
+        elif result.blame.owner is Owner.AGENT:
+            self._bad_requests[result.fault.wording] = identity(inquiry.call.request)
+
+    def _release_clock(self, inquiry: Inquiry, result: Completion | Unanswered | None) -> None:
+        """Where doubt is counted, a wait that is not shown to be the server's doing is the agent's time."""
+        if not (hold := inquiry.hold):
+            return
+        if isinstance(result, Completion):
+            hold.end = inquiry.began  # the try that ended the wait is the agent's own time
+        else:
+            owner = result.blame.owner if result else Owner.NOBODY
+            down = not result and any(probe and fault for probe, fault in inquiry.evidence.findings)
+            if owner in (Owner.AGENT, Owner.CONTEXT) or (
+                self._capture.count_doubt and owner is not Owner.SERVER and not down
+            ):
+                self._holds.take_back(hold)
+            else:
+                hold.end = now()
+        inquiry.facts.held_seconds = round(hold.seconds, 3)
+
+    async def judge_hang_ups(self, calls: Sequence[int], *, timed_out: bool) -> dict[int, Blame]:
+        """The verdict on each of these calls that was left open, once the agent has ended."""
+        left_open = {number: self._hang_ups.pop(number) for number in calls if number in self._hang_ups}
+        stall, baseline = self._stall_seconds(), None
+        if timed_out:  # most agents that run out of time do so in the middle of an ordinary call
+            stall = max(stall, min(_WATCH_LATEST, (now() - self._started) / 4))
+        if self._bare and any(
+            each.evidence.findings or each.silence >= _SHORTEST_STALL for each in left_open.values()
+        ):
+            baseline = await self._experiment(
+                Probe.BASELINE, self._bare, [], timeout=_LAST_EXPERIMENT_TIMEOUT
+            )
+        verdicts = {}
+        for number, (evidence, silence) in left_open.items():
+            evidence.agent_is_idle = self._is_quiet()
+            verdicts[number] = after_hang_up(evidence, silence if silence >= stall else None, baseline)
+        return verdicts
+
+    @property
+    def lost_seconds(self) -> float:
+        """The agent's time that the server took and that stopping the clock did not give back."""
+        stalls = [silence for _, silence in self._hang_ups.values() if silence >= self._stall_seconds()]
+        return max(0, self._holds.seconds - self.model.retry_seconds) + sum(stalls)
+
+    def _stall_seconds(self) -> float:
+        return min(_WATCH_LATEST, max(_SHORTEST_STALL, _STALL_FACTOR * self._usual_silence))
+
+
+def identity(request: Request) -> int:
+    """A number that is the same when the very same request is sent again."""
+    return hash(tuple(part.digest for part in (*request.fields.values(), *(request.history or ()))))
+
+
+def _recorded(
+    probe: Probe, call: Outgoing, reply: Completion | None, fault: Fault | None, seconds: float
+) -> Experiment:
+    return Experiment(
+        kind=probe,
+        request_bytes=call.request.size,
+        passed=reply is not None,
+        status=fault.status if fault else 200,
+        message=fault.message[:500] if fault else "",
+        seconds=round(seconds, 3),
+        input_tokens=reply.ending.input_tokens if reply else None,
+        output_tokens=reply.ending.output_tokens if reply else None,
+    )

@@ -44,7 +44,7 @@ class DoubtReason(StrEnum):
     """Why nothing proves whose doing an ending is."""
 
     FAILS_ONLY_THIS_REQUEST = "FailsOnlyThisRequest"
-    ENDED_ON_OPEN_CALL = "EndedOnOpenCall"
+    MODEL_STALLED = "ModelStalled"
     MAY_BE_PROVOKED = "MayBeProvoked"
     PROXY_LIMIT = "ProxyLimit"
     NEVER_CALLED_MODEL = "NeverCalledModel"

@@ -2,7 +2,6 @@
 
 PLAN_VARIABLE = "ROLLYARD_PLAN"
 STORED_PLAN_VARIABLE = "ROLLYARD_STORED_PLAN"  # in its place, for a plan that is too large
-MODEL_KEY_VARIABLE = "ROLLYARD_MODEL_KEY"
 
 PROXY_PORT = 47800
 PROXY_HOST = "127.0.0.1"
@@ -14,6 +13,8 @@ SANDBOX_SOCKET = f"{RUNNER_DIR}/sandbox.sock"
 GRADER_DIR = "/rollyard/grader"  # a volume that the sandbox does not mount
 GRADER_SOCKET = f"{GRADER_DIR}/grader.sock"
 WORK_DIR = "/rollyard/work"  # the sidecar's own scratch volume
+MODEL_KEY_DIR = "/rollyard/model"  # in the sidecar, if the model has a key
+MODEL_KEY_FILE = "key"
 AGENT_DIR = "/rollyard/agent"  # writable in the sandbox: the instruction, a preset's files and state
 INSTRUCTION_FILE = f"{AGENT_DIR}/instruction.md"
 TOOLCHAIN_SOURCE = "/toolchain"  # in a toolchain image

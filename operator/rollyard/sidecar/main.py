@@ -11,7 +11,7 @@ from rollyard.capture.recording import Recording
 from rollyard.formats import codec
 from rollyard.formats.outcomes import Failure, Outcome
 from rollyard.formats.plan import PhaseKind
-from rollyard.formats.pod import MODEL_KEY_VARIABLE, PROXY_PORT
+from rollyard.formats.pod import PROXY_PORT
 from rollyard.formats.report import Termination
 from rollyard.sidecar.attempt import Attempt
 from rollyard.sidecar.commit import commit
@@ -66,10 +66,10 @@ async def _conduct(
     plan = await fetch_plan(environment)
     if plan.agent.model:
         _reserve_threads()
-    store, key = Store(plan.store_options), environment.get(MODEL_KEY_VARIABLE, "").strip() or None
+    store = Store(plan.store_options)
     uri, affinity = layout.Artifacts(plan.artifacts).attempt(plan.attempt), f"{plan.uid}-{plan.attempt}"
     recording = Recording(
-        plan.agent, store, uri, affinity=affinity, api_key=key, work_dir=paths.work, port=port
+        plan.agent, store, uri, affinity=affinity, redactor=redactor, work_dir=paths.work, port=port
     )
     attempt = Attempt(plan, paths, store, recording, Outputs(paths.work / layout.OUTPUTS, redactor.data))
     attempt.report.failure = await _run(attempt, terminated)

@@ -15,6 +15,7 @@ class PodPaths(NamedTuple):
     sandbox_socket: Path = Path(pod.SANDBOX_SOCKET)
     grader_socket: Path = Path(pod.GRADER_SOCKET)
     termination_log: Path = Path(pod.TERMINATION_LOG)
+    model_key: Path = Path(pod.MODEL_KEY_DIR)
     # In a runner's. The sidecar never opens these.
     instruction: str = pod.INSTRUCTION_FILE
     toolchain: str = pod.TOOLCHAIN_DIR

@@ -5,6 +5,7 @@ import itertools
 import json
 
 import aiohttp
+from aiohttp import web
 from aiohttp.test_utils import TestServer
 
 from hack.scripted_model.server import create_app
@@ -18,6 +19,7 @@ from rollyard.formats.task import Environment, ProcessSettings, TaskManifest
 from rollyard.record import stored
 from rollyard.record.items import merged, read_reply
 from rollyard.storage.store import Store
+from rollyard.util.redaction import Redactor
 
 BY_NAME = DIALECTS
 PATHS = {"chat": "chat/completions", "responses": "responses", "messages": "messages"}
@@ -98,6 +100,15 @@ def echo_and_result(dialect, reply):
     return [{"role": "assistant", "content": reply["content"]}, user([result])]
 
 
+@contextlib.asynccontextmanager
+async def serving(handler):
+    """The base URL of a server that gives every request to `handler`."""
+    app = web.Application()
+    app.router.add_route("*", "/{path:.*}", handler)
+    async with TestServer(app) as server:
+        yield str(server.make_url("/v1"))
+
+
 class Run:
     def __init__(self, recording, plan, client, admin):
         self.recording, self.client, self.admin = recording, client, admin
@@ -130,7 +141,7 @@ class Run:
         return await self.script("GET", "/requests")
 
     async def finish(self):
-        await self.recording.stop()
+        await self.recording.conclude(timed_out=False)
         await self.recording.upload("Go.", "1.0")
         return self.recording.summary()
 
@@ -166,12 +177,12 @@ class Rig:
             store or Store(),
             f"{plan.artifacts}/attempt-1",
             affinity=f"{plan.uid}-1",
-            api_key=key,
+            redactor=Redactor(),
             work_dir=self._folder / name,
             port=0,
             keep_alive_seconds=keep_alive,
         )
-        await recording.start()
+        await recording.start(key)
         self._stack.push_async_callback(recording.stop)
         return Run(recording, plan, self._client, admin)
 

@@ -6,14 +6,13 @@ import socket
 
 import pytest
 from aiohttp import web
-from aiohttp.test_utils import TestServer
 
-from rollyard.capture import upstream
+from rollyard.capture import blame
 from rollyard.capture.clock import Holds
-from rollyard.capture.faults import read_error
+from rollyard.capture.faults import retry_after
 from rollyard.dialects import DIALECTS
 from rollyard.record.items import merged, read_reply
-from tests.unit.capture.rig import PATHS, body_for, user, whole
+from tests.unit.capture.rig import PATHS, body_for, serving, user, whole
 
 KEY = "sk-a/b+0123456789"
 POISON = {"subagents": {"POISON": [{"fault": {"status": 500}}]}}
@@ -21,7 +20,7 @@ POISON = {"subagents": {"POISON": [{"fault": {"status": 500}}]}}
 
 @pytest.fixture(autouse=True)
 def _short_waits(monkeypatch):
-    monkeypatch.setattr(upstream, "_FIRST_WAIT", 0.005)
+    monkeypatch.setattr(blame, "_FIRST_PAUSE", 0.005)
 
 
 async def until(probe):
@@ -63,7 +62,7 @@ async def test_retry_after_is_honoured_with_the_clock_stopped(rig):
     [("7", 7), ("Wed, 21 Oct 2015 07:28:00 GMT", 0), ("soon", None), ("nan", None), ("-1", 0)],
 )
 def test_retry_after_in_each_spelling(header, seconds):
-    assert read_error(429, b"", {"Retry-After": header}).wait == seconds
+    assert retry_after(header) == seconds
 
 
 @pytest.mark.parametrize("fault", [{"status": 503}, {"status": 500}, {"status": 429, "retry_after": 3600}])
@@ -87,11 +86,10 @@ async def test_a_closed_port_is_model_unavailable(rig):
 
 
 async def test_retry_for_is_one_budget_for_all_calls(rig):
-    every_other = [{"status": 429, "count": 1, "after": 2 * call} for call in range(50)]
-    run = await rig({"faults": every_other}, model={"retry_seconds": 0.05})
-    for _ in every_other:
-        if (await run.post())[0] != 200:
-            break
+    run = await rig({"faults": [{"status": 429, "retry_after": 5, "count": 1}]}, model={"retry_seconds": 0.1})
+    assert (await run.post())[0] == 200
+    await run.script("PATCH", json={"faults": [{"status": 503, "count": 5}]})
+    assert (await run.post())[0] == 503
     assert (await run.finish()).failure.outcome == "ModelUnavailable"
 
 
@@ -122,53 +120,38 @@ async def test_a_key_revoked_mid_run_is_model_rejected(rig):
     assert (await run.finish()).failure.outcome == "ModelRejected"
 
 
-@pytest.mark.parametrize("status", [400, 403, 404, 422, 500])
-async def test_an_error_that_the_request_provokes_is_the_agents_own(rig, status):
-    run = await rig({"subagents": {"POISON": [{"fault": {"status": status}}]}})
-    await run.post()
-    assert (await run.post(body_for("chat", [user("POISON")])))[0] == status
-    assert (run.recording.held_seconds, run.recording.halted.is_set()) == (0, False)
-    assert (await run.finish()).failure is None
-
-
-@pytest.mark.parametrize("status", [504, 524])
-async def test_a_gateway_that_cuts_off_long_replies_does_not_count_against_the_agent(rig, status):
-    run = await rig({"subagents": {"LONG": [{"fault": {"status": status}}]}}, model={"retry_seconds": 2})
-    assert (await run.post())[0] == 200
-    assert (await run.post(body_for("chat", [user("LONG")])))[0] == status
-    failure = (await run.finish()).failure
-    assert (failure.outcome, "time limit of the gateway" in failure.message) == ("ModelUnavailable", True)
-
-
-@pytest.mark.parametrize("max_calls", [None, 1])
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("dialect", PATHS)
 @pytest.mark.parametrize(
-    ("status", "outcome"), [(500, "ModelUnavailable"), (404, "ModelRejected"), (400, None)]
+    ("fault", "status", "ending"),
+    [
+        ({"subagents": {"POISON": [{"fault": {"status": 422}}]}}, 422, None),
+        ({"subagents": {"POISON": [{"fault": {"status": 500}}]}}, 500, "FailsOnlyThisRequest"),
+        ({"subagents": {"POISON": [{"fault": {"kind": "cut"}}]}}, 502, "FailsOnlyThisRequest"),
+        ({"faults": [{"status": 400, "after": 1}]}, 400, "ModelRejected"),
+    ],
 )
-async def test_a_server_that_answers_only_probes_is_not_the_agents_failure(rig, status, outcome, max_calls):
-    run = await rig({"subagents": {"POISON": [{"fault": {"status": status}}]}}, max_calls=max_calls)
-    for _ in range(2):
-        await run.post(body_for("chat", [user("POISON")]))
-    failure = (await run.finish()).failure
-    assert (failure and failure.outcome) == outcome
+async def test_the_experiments_are_sound_requests_in_each_dialect(
+    rig, dialect, stream, fault, status, ending
+):
+    run = await rig(fault)
+    await run.post(body_for(dialect, stream=stream), dialect)
+    assert (await run.post(body_for(dialect, [user("POISON")], stream=stream), dialect))[0] == status
+    summary = await run.finish()
+    assert (summary.failure.outcome if summary.failure else summary.doubt and summary.doubt.reason) == ending
 
 
 async def test_a_first_error_is_forgotten_once_the_model_answers(rig):
     run = await rig(POISON)
     assert (await run.post(body_for("chat", [user("POISON")])))[0] == 500
     await run.post()
-    assert (await run.finish()).failure is None
-
-
-async def test_a_provoked_error_cannot_use_up_retry_for(rig):
-    run = await rig(POISON, model={"retry_seconds": 0})
-    await run.post()
-    assert (await run.post(body_for("chat", [user("POISON")])))[0] == 500
-    assert (await run.finish()).failure is None
+    summary = await run.finish()
+    assert (summary.failure, summary.doubt) == (None, None)
 
 
 async def test_hanging_up_on_a_provoked_error_earns_no_time(rig, monkeypatch):
-    monkeypatch.setattr(upstream, "_FIRST_WAIT", 5)
-    run = await rig(POISON)
+    monkeypatch.setattr(blame, "_FIRST_PAUSE", 5)
+    run = await rig(POISON, count_doubt=True)
     call = asyncio.create_task(run.post(body_for("chat", [user("POISON")])))
 
     async def held():
@@ -187,82 +170,15 @@ def test_calls_held_at_once_stop_the_clock_once():
     assert holds.seconds == 7
 
 
-async def serving(handler):
-    app = web.Application()
-    app.router.add_route("*", "/{path:.*}", handler)
-    return TestServer(app)
-
-
-@pytest.mark.parametrize(
-    ("message", "rejected"),
-    [
-        ("Invalid model name passed in model=m", True),
-        ("temperature must be below 2", True),
-        ('"auto" tool choice requires --enable-auto-tool-choice', True),
-        ("messages must alternate", False),
-    ],
-)
-async def test_a_400_is_model_rejected_only_if_it_is_about_the_configuration(rig, message, rejected):
-    async def refuse(request):
-        return web.json_response({"error": {"message": message}}, status=400)
-
-    async with await serving(refuse) as server:
-        run = await rig(model={"base_url": str(server.make_url("/v1")), "sampling": {"temperature": 9}})
-        assert await run.post() == (400, json.dumps({"error": {"message": message}}))
-    failure = (await run.finish()).failure
-    assert (failure and failure.outcome) == ("ModelRejected" if rejected else None)
-
-
 ANSWER = {"choices": [{"message": {"role": "assistant", "content": "Done."}, "finish_reason": "stop"}]}
-
-
-async def test_a_refused_probe_does_not_put_an_outage_on_the_agent(rig):
-    answers = [ANSWER]
-
-    async def gateway(request):
-        if "max_tokens" in await request.json():
-            return web.json_response({"error": {"message": "use max_completion_tokens"}}, status=400)
-        return web.json_response(answers.pop()) if answers else web.Response(status=502)
-
-    async with await serving(gateway) as server:
-        run = await rig(model={"base_url": str(server.make_url("/v1")), "retry_seconds": 0})
-        assert [(await run.post())[0] for _ in range(2)] == [200, 502]
-    assert (await run.finish()).failure.outcome == "ModelUnavailable"
-
-
-@pytest.mark.parametrize(("hung", "outcome"), [(True, "ModelUnavailable"), (False, None)])
-async def test_a_server_that_hangs_mid_run_is_told_from_a_long_reply(rig, monkeypatch, hung, outcome):
-    answers, probes = [ANSWER], []
-
-    async def engine(request):
-        if probe := "max_tokens" in await request.json():
-            probes.append(request)
-        if not answers and (hung or not probe):
-            await asyncio.Event().wait()
-        answers.clear()
-        return web.json_response(ANSWER)
-
-    async def probed_twice():
-        return len(probes) >= 2
-
-    async with await serving(engine) as server:
-        run = await rig(model={"base_url": str(server.make_url("/v1"))})
-        await run.post()
-        monkeypatch.setattr(upstream, "_SILENCE_BEFORE_PROBING", 0.01)
-        monkeypatch.setattr(upstream, "_PROBE_SECONDS", 0.05 if hung else 60)
-        call = asyncio.create_task(run.post())
-        await until(probed_twice)
-        call.cancel()
-        failure = (await run.finish()).failure
-    assert (failure and failure.outcome) == outcome
 
 
 async def test_a_reply_may_follow_any_amount_of_keep_alive_padding(rig):
     async def gateway(request):
         return web.json_response(text="\n         \n" * 1000 + json.dumps(ANSWER))
 
-    async with await serving(gateway) as server:
-        run = await rig(model={"base_url": str(server.make_url("/v1")), "retry_seconds": 0})
+    async with serving(gateway) as url:
+        run = await rig(model={"base_url": url, "retry_seconds": 0})
         status, text = await run.post()
     assert (status, json.loads(text)) == (200, ANSWER)
 
@@ -274,8 +190,8 @@ async def test_a_redirect_is_not_followed(rig):
         paths.add(request.path)
         raise web.HTTPTemporaryRedirect("/elsewhere")
 
-    async with await serving(redirect) as server:
-        run = await rig(model={"base_url": str(server.make_url("/v1"))})
+    async with serving(redirect) as url:
+        run = await rig(model={"base_url": url})
         await run.post()
     assert paths == {"/v1/chat/completions"}
     assert "redirects are not followed" in (await run.finish()).failure.message

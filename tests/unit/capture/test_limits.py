@@ -24,8 +24,8 @@ REFUSED = {
     "empty": (b"", 400),
     "a list": (b"[]", 400),
     "cut short": (b'{"messages":[', 400),
-    "too deep": (nested(101), 400),
-    "too deep and large": (nested(101, 2 << 20), 400),
+    "too deep": (nested(limits.NESTING + 1), 400),
+    "too deep and large": (nested(limits.NESTING + 1, 2 << 20), 400),
     "deeper than the stack": (nested(100_000), 400),
     "too many messages": (b'{"messages":[%b0]}' % (b"0," * limits.MESSAGES), 400),
     "too many values": (b'{"stop":[%b0]}' % (b"[]," * limits.JSON_VALUES), 400),
@@ -61,7 +61,6 @@ async def test_text_that_agents_really_send_gets_through(rig, text, seen):
 
 @pytest.mark.parametrize("dialect", PATHS)
 async def test_no_shape_of_request_costs_the_record(rig, dialect):
-    run = await rig({"faults": [{"status": 400}]})
     odd = [
         1,
         None,
@@ -73,11 +72,13 @@ async def test_no_shape_of_request_costs_the_record(rig, dialect):
     bodies = [
         json.dumps(body_for(dialect, odd, system=[1], tools=[1, {}])),
         '{"messages":[1e999],"input":7}',
-        nested(100),
+        nested(limits.NESTING),
     ]
-    assert [(await run.post(dialect=dialect, data=body))[0] for body in bodies] == [400] * 3
-    assert (await run.finish()).usage.calls == 3
-    assert (await run.trajectory())["steps"]
+    for body in bodies:
+        run = await rig({"faults": [{"status": 400}]}, model={"retry_seconds": 0}, network=False)
+        assert (await run.post(dialect=dialect, data=body))[0] == 400
+        assert (await run.finish()).usage.calls == 1
+        assert (await run.trajectory())["steps"]
 
 
 @pytest.mark.parametrize(
@@ -90,6 +91,32 @@ async def test_only_the_model_routes_are_forwarded(rig, path):
     async with run.client.get(f"{run.url}/v1/models") as response:
         assert [model["id"] for model in (await response.json())["data"]] == ["m"]
     assert await run.seen() == []
+
+
+@pytest.mark.parametrize(
+    ("name", "later", "reason"),
+    [("too deep", False, "ProxyLimit"), ("too deep", True, None), ("a list", False, None)],
+)
+async def test_an_agent_that_ends_on_a_limit_of_ours_is_doubtful(rig, name, later, reason):
+    run = await rig()
+    await run.post()
+    await run.post(data=REFUSED[name][0])
+    if later:
+        await run.post()
+    doubt = (await run.finish()).doubt
+    assert (doubt and doubt.reason) == reason
+
+
+@pytest.mark.parametrize(
+    ("path", "data", "said"),
+    [("/v1/completions", "{}", "POST '/v1/completions'"), ("/v1/messages", "{", "not a JSON object")],
+)
+async def test_an_agent_that_never_got_past_the_proxy_is_told_why(rig, path, data, said):
+    run = await rig()
+    async with run.client.post(run.url + path, data=data):
+        pass
+    doubt = (await run.finish()).doubt
+    assert (doubt.reason, said in doubt.message) == ("NeverCalledModel", True)
 
 
 async def test_a_compressed_request_is_not_inflated(rig):
@@ -108,12 +135,13 @@ async def test_a_flood_gets_429_and_stops_no_clock(rig, monkeypatch, name, limit
     assert (await run.finish()).usage.throttled_seconds == 0
 
 
-async def test_filling_the_journal_is_the_agents_budget(rig, monkeypatch):
+async def test_filling_the_journal_is_named_and_doubtful(rig, monkeypatch):
     monkeypatch.setattr(limits, "JOURNAL_BYTES", 5000)
     run = await rig()
     assert [(await run.post(body_for("chat", [user(letter * 5000)])))[0] for letter in "ab"] == [200, 403]
     summary = await run.finish()
-    assert ("journal" in summary.budget_exceeded, summary.failure) == (True, None)
+    assert (summary.budget_exceeded, summary.failure, summary.doubt.reason) == (None, None, "ProxyLimit")
+    assert ("journal" in summary.doubt.message, run.recording.halted.is_set()) == (True, True)
 
 
 class FlakyStore(Store):
@@ -157,12 +185,13 @@ def test_an_agent_without_a_model_gets_a_trajectory_and_no_web_server(tmp_path):
 import asyncio, pathlib, sys, msgspec
 from rollyard.capture.recording import Recording
 from rollyard.storage.store import Store
+from rollyard.util.redaction import Redactor
 from rollyard.formats.plan import Plan
 
 async def main():
     plan = msgspec.json.decode(sys.argv[1], type=Plan)
     recording = Recording(plan.agent, Store(), f"{plan.artifacts}/attempt-1", affinity="a",
-        api_key=None, work_dir=pathlib.Path(sys.argv[2]))
+        redactor=Redactor(), work_dir=pathlib.Path(sys.argv[2]))
     await recording.start()
     await recording.upload("Do it.", None)
 

@@ -95,12 +95,11 @@ async def test_a_stray_request_cannot_make_capture_fail(tokens):
     assert (await run.finish()).failure is None
 
 
-async def test_ids_that_go_missing_later_are_capture_failed_without_a_probe(tokens):
+async def test_ids_that_go_missing_later_from_every_reply_are_capture_failed(tokens):
     run = await tokens()
     await run.post()
     await run.script("PATCH", json={"withhold": ["output_ids"]})
     assert (await run.post())[0] == 400
-    assert len(await run.seen()) == 2
     assert (await run.finish()).failure.outcome == "CaptureFailed"
 
 
@@ -205,8 +204,16 @@ async def test_a_pin_keeps_one_sample_and_is_journalled(tokens):
         assert (journal.request(2)["messages"], journal.upstream_request(2)) == (history[:4], sent)
 
 
+async def test_a_pin_that_the_agent_could_have_avoided_is_a_counted_doubt(tokens):
+    run = await tokens(pins=[DATE], count_doubt=True)
+    await run.turn([user("Go.")])
+    await run.turn([system("Today is no day."), user("Go.")])
+    summary = await run.finish()
+    assert (summary.failure, summary.doubt.reason) == (None, "MayBeProvoked")
+
+
 async def test_a_required_pin_that_never_matched_is_capture_failed(tokens):
-    run = await tokens(pins=[Pin(name="date", pattern="^Date: .+$", required=True)])
+    run = await tokens(pins=[Pin(name="date", pattern="^Date: .+$", required=True)], count_doubt=True)
     await cross_midnight(run)
     failure = (await run.finish()).failure
     assert (failure.outcome, "'date' never matched" in failure.message) == ("CaptureFailed", True)

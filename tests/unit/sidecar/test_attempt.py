@@ -8,7 +8,6 @@ from msgspec.structs import replace
 
 from rollyard.capture.recording import Recording
 from rollyard.formats.agent import Envelope, Launch
-from rollyard.formats.pod import MODEL_KEY_VARIABLE
 from rollyard.formats.task import Placement
 from rollyard.sidecar import outputs
 from tests.unit.sidecar.pod import PASS
@@ -137,9 +136,9 @@ async def test_secrets_and_escape_codes_are_not_passed_on(pod):
     plan = await pod.plan(
         f"{spill}; exit 1", f"(head -c 131060 /dev/zero; {spill}) > $LOGS/model-key-1; {PASS}"
     )
-    report = await pod.follow(
-        plan, **{MODEL_KEY_VARIABLE: "model-key-1\n", "AWS_SESSION_TOKEN": "store-key-2"}
-    )
+    pod.paths.model_key.mkdir()
+    (pod.paths.model_key / "key").write_text("model-key-1\n")
+    report = await pod.follow(plan, AWS_SESSION_TOKEN="store-key-2")
     assert report.agent.error == "\\x1b[2J[redacted] [redacted]"
     assert (pod.attempt / "agent.log").read_text() == "\x1b[2J[redacted] [redacted]"
     with tarfile.open(pod.attempt / "outputs.tar.gz") as archive:

@@ -6,10 +6,10 @@ import logging
 from rollyard.util.redaction import Redactor
 from rollyard.sidecar.secrets import find_secrets, log_without_secrets
 
-variables = {"ROLLYARD_MODEL_KEY": "model-key"}
+variables = {"AWS_SESSION_TOKEN": "other-key"}
 variables |= {"AWS_SECRET_ACCESS_KEY": "store-key", "AWS_REGION": "us-east-1"}
 log_without_secrets(Redactor(find_secrets(variables)))
-logging.getLogger("rollyard.capture").info("%s in us-east-1", "model-key\\x1b[2J")
+logging.getLogger("rollyard.capture").info("%s in us-east-1", "other-key\\x1b[2J")
 logging.getLogger("library").error("failed", exc_info=ValueError("store-key"))
 """
 

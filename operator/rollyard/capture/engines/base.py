@@ -28,6 +28,8 @@ class EngineTokens:
 
 
 class TokenEngine(abc.ABC):
+    """A server that can return the ids and logprobs that it sampled."""
+
     title: str
     remedy: str  # what to change on a server that withholds ids
 
@@ -64,7 +66,7 @@ class TokenEngine(abc.ABC):
         return Sampled(prompt + b",", counts[0], output, logprobs[: len(output)])
 
     def _missing(self, what: str) -> Fault:
-        return Fault(FaultKind.NO_TOKENS, f"{self.title} returned {what}: {self.remedy}")
+        return Fault(FaultKind.NO_TOKENS, f"{self.title} returned {what}: {self.remedy}", 400)
 
 
 def cut_array(data: bytes, opening: re.Pattern[bytes]) -> tuple[bytes, bytes | None]:
@@ -77,6 +79,7 @@ def cut_array(data: bytes, opening: re.Pattern[bytes]) -> tuple[bytes, bytes | N
 
 
 def scored(choice: Json) -> list[Json]:
+    """The entries of a choice's logprobs."""
     return objects(as_dict(choice.get("logprobs")).get("content"))
 
 
@@ -93,6 +96,7 @@ def aligned(output: Any, pairs: list[tuple[Any, Any]]) -> list[Any]:
 
 
 def is_subsequence(part: list[Any], whole: list[Any]) -> bool:
+    """Whether `whole` holds all of `part`, in order."""
     rest = iter(whole)
     return all(token in rest for token in part)
 
@@ -108,4 +112,5 @@ def _match(output: list[Any], pairs: list[tuple[Any, Any]]) -> list[int | None]:
 
 
 def versions(spans: Any) -> list[str]:
+    """The distinct weight versions that sampled a reply, in order."""
     return list({str(span["version"]): None for span in objects(spans) if span.get("version") is not None})

@@ -29,7 +29,13 @@ _ANY_SEED = (None, -1, 0xFFFFFFFF)
 _CHAT_ONLY = ("messages", "tools", "tool_choice", "logprobs", "top_logprobs", "max_completion_tokens")
 
 
+class _Routed(msgspec.Struct):
+    model: str
+
+
 class LlamaCpp(TokenEngine):
+    """llama.cpp's server."""
+
     title = "llama.cpp"
     remedy = "start llama-server with --verbose, so that it lists every id, and send it text only"
 
@@ -40,7 +46,8 @@ class LlamaCpp(TokenEngine):
 
     async def complete(self, post: Post, body: bytes) -> tuple[bytes, bytes | None]:
         text = read_object(await post("/apply-template", body)).get("prompt")
-        asked = {"content": text, "add_special": True, "parse_special": True}
+        model = msgspec.json.decode(body, type=_Routed).model  # a router picks its server by this
+        asked = {"model": model, "content": text, "add_special": True, "parse_special": True}
         prompt = cut_array(await post("/tokenize", msgspec.json.encode(asked)), _TOKENS)[1]
         data = await post("chat/completions", body)
         reply = as_dict(parse(data))
@@ -52,7 +59,7 @@ class LlamaCpp(TokenEngine):
         return data, prompt
 
     def take(self, reply: Json, choice: Json) -> EngineTokens:
-        pairs = [(entry.get("id"), entry.get("logprob")) for entry in scored(choice)]
+        pairs = [(entry.get("id"), _computed(entry)) for entry in scored(choice)]
         output = as_dict(reply.pop("__verbose", None)).get("tokens") or [token for token, _ in pairs]
         return EngineTokens(output, aligned(output, pairs), [])
 
@@ -69,3 +76,8 @@ class LlamaCpp(TokenEngine):
             FaultKind.NO_TOKENS,
             f"{self.title} left out {total - len(listed)} of a reply's ids: {self.remedy}",
         )
+
+
+def _computed(entry: Json) -> object:
+    """A token's logprob, or None for a drafted token, which gets 0 and none of the candidates asked for."""
+    return entry.get("logprob") if entry.get("top_logprobs") or entry.get("logprob") != 0 else None

@@ -5,6 +5,8 @@ from rollyard.dialects.values import Json, as_dict
 
 
 class SGLang(TokenEngine):
+    """SGLang's server."""
+
     title = "SGLang"
     remedy = (
         "it needs a version whose chat completions take return_token_ids and return_meta_info, and any "
@@ -22,8 +24,7 @@ class SGLang(TokenEngine):
 
     def take(self, reply: Json, choice: Json) -> EngineTokens:
         choice.pop("prompt_token_ids", None)
-        earlier_name = choice.pop("token_ids", None)
-        output = choice.pop("response_token_ids", earlier_name)
+        output = choice.pop("response_token_ids", None)
         meta = as_dict(choice.pop("meta_info", None))
         triples = meta.get("output_token_logprobs")
         if isinstance(triples, list):

@@ -7,6 +7,8 @@ _UNSCORED = -9999.0  # what it reports in place of a logprob that it does not ha
 
 
 class VLLM(TokenEngine):
+    """vLLM's server."""
+
     title = "vLLM"
     remedy = (
         "it needs version 0.10.2 or later, and any gateway in front of it must pass return_token_ids on "

@@ -1,7 +1,7 @@
 """The pod of one attempt, as a pure function of its plan."""
 
 from rollyard.api import names
-from rollyard.api.agent import AgentSpec
+from rollyard.api.agent import AgentSpec, SecretKey
 from rollyard.api.rollout import PodOptions, RunOptions
 from rollyard.api.settings import Settings, Tenant
 from rollyard.attempts.plan import deadline_seconds
@@ -60,7 +60,7 @@ def build_pod(
     """`draft` is the result so far. It rides on the pod, which can outlive its Rollout."""
     toolchain = toolchain_image(agent, settings)
     sandboxes = [_sandbox(each, plan, options, settings) for each in plan.containers]
-    capture = _capture(plan, variable, agent, settings, tenant)
+    capture = _capture(plan, variable, settings, tenant)
     capture["resources"] = resources.for_sidecar(settings.capture_resources, sandboxes[0]["resources"])
     # The kubelet starts these in order, and finishes capture's hook before it starts the next.
     containers = [capture, *sandboxes]
@@ -72,6 +72,8 @@ def build_pod(
             for name in dict.fromkeys(mount["name"] for each in containers for mount in each["volumeMounts"])
         ],
     }
+    if agent.model and agent.model.api_key_secret_ref:
+        _add_model_key(spec, agent.model.api_key_secret_ref)
     if toolchain:
         add_toolchain(spec, toolchain, settings)
     if guard:
@@ -111,13 +113,11 @@ def _metadata(plan: Plan, draft: Result, options: RunOptions, settings: Settings
     }
 
 
-def _capture(plan: Plan, variable: Object, agent: AgentSpec, settings: Settings, tenant: Tenant) -> Object:
+def _capture(plan: Plan, variable: Object, settings: Settings, tenant: Tenant) -> Object:
     env: list[Object] = [
         variable,
         {"name": "TMPDIR", "value": paths.WORK_DIR},
     ]
-    if agent.model and (key := agent.model.api_key_secret_ref):
-        env.append({"name": paths.MODEL_KEY_VARIABLE, "valueFrom": {"secretKeyRef": key.dump()}})
     mounts = [mount("runner", paths.RUNNER_DIR), mount("work", paths.WORK_DIR)]
     if any(each.name == GRADER for each in plan.containers):
         mounts.append(mount("grader", paths.GRADER_DIR))
@@ -129,6 +129,26 @@ def _capture(plan: Plan, variable: Object, agent: AgentSpec, settings: Settings,
         "volumeMounts": mounts,
         "lifecycle": {"postStart": {"exec": {"command": copy}}},
     }
+
+
+def _add_model_key(spec: Object, key: SecretKey) -> None:
+    """Mounts the key as a file. As a variable, one saved as UTF-16 stops the container, and runc prints it.
+
+    A volume whose Secret is missing says so only in an Event. So the volume is optional, and a variable that
+    is then overwritten has the kubelet wait for the Secret, with its name in the pod's status.
+    """
+    capture, name = spec["containers"][0], "ROLLYARD_MODEL_KEY"
+    capture["env"] += [
+        {"name": name, "valueFrom": {"secretKeyRef": key.dump()}},
+        {"name": name, "value": "-"},
+    ]
+    capture["volumeMounts"].append(mount("model-key", paths.MODEL_KEY_DIR, read_only=True))
+    source = {
+        "secretName": key.name,
+        "items": [{"key": key.key, "path": paths.MODEL_KEY_FILE}],
+        "optional": True,
+    }
+    spec["volumes"].append({"name": "model-key", "secret": source})
 
 
 def _sandbox(container: PlannedContainer, plan: Plan, options: RunOptions, settings: Settings) -> Object:

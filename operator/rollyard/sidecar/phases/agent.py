@@ -87,6 +87,7 @@ async def run(attempt: Attempt, phase: Phase, result: PhaseResult) -> None:
     facts.written_after, facts.oom_kills = after.written, after.oom_kills - before.oom_kills
     facts.oom_killed = facts.oom_kills > 0 and job.exit_code == _KILLED and not stopped
     result.node_oom_kills = 0 if after.reached_limit else facts.oom_kills
+    await recording.conclude(timed_out=facts.timed_out)
 
 
 async def _check(attempt: Attempt, phase: Phase) -> None:

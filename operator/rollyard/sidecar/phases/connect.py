@@ -12,6 +12,7 @@ from rollyard.sidecar import runner_client, transfers
 from rollyard.sidecar.attempt import Attempt
 from rollyard.sidecar.container import Container
 from rollyard.sidecar.errors import AttemptFailed, NeedsVolumes
+from rollyard.sidecar.secrets import read_model_key
 from rollyard.util.durations import format_duration
 
 log = logging.getLogger(__name__)
@@ -25,7 +26,7 @@ async def connect(attempt: Attempt, phase: Phase, _: PhaseResult) -> None:
     try:
         await transfers.fetch_bundle(plan, attempt.store, attempt.bundle)
         attempt.instruction = (attempt.bundle / "instruction.md").read_bytes().decode(errors="replace")
-        await attempt.recording.start()
+        await attempt.recording.start(await read_model_key(attempt.paths.model_key))
     except AttemptFailed:
         # A runner that was never answered would keep the pod running until it gave up.
         with contextlib.suppress(AttemptFailed):
