@@ -31,7 +31,7 @@ def classify(
     """`pod` is None if it is gone, `report` if nothing was committed. `cancelled` says why, if it was."""
     verdict = _verdict(pod, report, cancelled, control, count_doubt)
     if report and not verdict.doubt and RULES[verdict.outcome].cause == Cause.AGENT:
-        verdict = _with_doubt_of_calls(verdict, report)
+        verdict = _with_doubt_of_run(verdict, report)
     return verdict.under(count_doubt=count_doubt)
 
 
@@ -156,8 +156,8 @@ def _by_broken_phase(
     return verdict
 
 
-def _with_doubt_of_calls(verdict: Verdict, report: Report) -> Verdict:
-    """It looks at the calls alone, so that doubt never depends on the reward."""
+def _with_doubt_of_run(verdict: Verdict, report: Report) -> Verdict:
+    """It looks only at what happened while the agent ran, so that doubt never depends on the reward."""
     capture = report.capture
     if capture and capture.doubt:
         return verdict._replace(doubt=capture.doubt)
@@ -166,5 +166,11 @@ def _with_doubt_of_calls(verdict: Verdict, report: Report) -> Verdict:
             DoubtReason.NEVER_CALLED_MODEL,
             "the agent has a model and never called it, so this says nothing about the model: read "
             "agent.log, and check that the agent starts and uses $OPENAI_BASE_URL or $ANTHROPIC_BASE_URL",
+        )
+    if report.agent and report.agent.entrypoint_error:
+        return verdict.doubted(
+            DoubtReason.ENTRYPOINT_FAILED,
+            f"{report.agent.entrypoint_error}, while the agent ran. Docker would have ended the container: "
+            "read sandbox-entrypoint.log in outputs.tar.gz, and give the task a health check",
         )
     return verdict

@@ -118,9 +118,7 @@ def list_phases(
         return replace(phase, kind=kind, seconds=seconds)
 
     def health(container: str) -> Phase:
-        check = environments[container].healthcheck
-        tries = check.retries * (check.interval_seconds + check.timeout_seconds) if check else 0
-        seconds = check.start_period_seconds + tries if check else 0
+        seconds = sum(check.longest_seconds for check in environments[container].healthchecks)
         return Phase(kind=PhaseKind.HEALTH, container=container, seconds=seconds)
 
     def if_separate(*phases: Phase) -> tuple[Phase, ...]:

@@ -51,6 +51,7 @@ class DoubtReason(StrEnum):
     FAILED_AFTER_AGENT = "FailedAfterAgent"
     UNPROVEN_MEMORY_KILL = "UnprovenMemoryKill"
     UNPROVEN_EVICTION = "UnprovenEviction"
+    ENTRYPOINT_FAILED = "EntrypointFailed"
     FLAKY_TESTS = "FlakyTests"
     CONTROL_INCONCLUSIVE = "ControlInconclusive"
 

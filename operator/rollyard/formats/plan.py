@@ -24,6 +24,7 @@ class PhaseKind(StrEnum):
     MEASURE = "measure"  # make sure that the carried paths can be carried, and size them
     SURVEY = "survey"  # note what decides how tests run
     AGENT = "agent"
+    RECORD = "record"  # put the trajectory where the tests can read it
     COLLECT = "collect"  # run one collect hook
     STOP = "stop"  # end every process
     SAVE = "save"  # keep the artifacts and the agent's logs

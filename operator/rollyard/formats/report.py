@@ -23,6 +23,7 @@ class AgentRun(Message, kw_only=True):
     is_oracle: bool = False
     written_before: int = 0  # bytes that the sandbox had written to disk when the agent started
     written_after: int = 0  # and when it ended
+    entrypoint_error: str | None = None  # how ENTRYPOINT failed meanwhile, other than by a signal
 
 
 class Grading(Message, kw_only=True):

@@ -6,12 +6,20 @@ from rollyard.formats.codec import Message
 
 
 class Healthcheck(Message, kw_only=True):
+    """A shell command that succeeds once a container is ready."""
+
     command: str
     interval_seconds: float = 5
     timeout_seconds: float = 30
     start_period_seconds: float = 0
     start_interval_seconds: float = 5
     retries: int = 3
+
+    @property
+    def longest_seconds(self) -> float:
+        """How long it can take to fail."""
+        tries = max(self.retries, 1) * (self.interval_seconds + self.timeout_seconds)
+        return self.start_period_seconds + self.timeout_seconds + tries
 
 
 class Placement(Message, kw_only=True):
@@ -80,6 +88,7 @@ class Environment(Message, kw_only=True):
     entrypoint: list[str] = []  # the whole argument list to start in the background
     env: dict[str, str] = {}
     healthcheck: Healthcheck | None = None
+    image_healthcheck: Healthcheck | None = None  # from HEALTHCHECK
     placements: list[Placement] = []
     upload: str | None = None  # a folder of the bundle whose contents go to the working directory
     cpus: float | None = None
@@ -93,6 +102,11 @@ class Environment(Message, kw_only=True):
     skills_dir: str | None = None  # a folder of the sandbox, with one folder for each skill
     mounts: list[Mount] = []
     capabilities: list[str] = []
+
+    @property
+    def healthchecks(self) -> list[Healthcheck]:
+        """Those to wait for, in order."""
+        return [check for check in (self.image_healthcheck, self.healthcheck) if check]
 
 
 class Service(Message, kw_only=True):

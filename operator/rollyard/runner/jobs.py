@@ -7,7 +7,7 @@ import signal
 import time
 from collections.abc import Callable
 
-from rollyard.runner import processes, protocol
+from rollyard.runner import ping, processes, protocol, servers
 from rollyard.runner.channel import Channel
 from rollyard.runner.processes import Process
 from rollyard.runner.usage import Memory
@@ -55,6 +55,8 @@ class Jobs:
         # The one handler. All that it can be made to do is look for children that have ended.
         signal.signal(signal.SIGCHLD, lambda *_: None)
         signal.set_wakeup_fd(ring, warn_on_full_buffer=False)
+        ping.unmark()
+        ping.watch()
 
     def start(self, job: int, launch: Callable[[int], int]) -> None:
         """`launch` takes the descriptor to write to, and returns a pid."""
@@ -77,15 +79,19 @@ class Jobs:
                 self._channel.send(protocol.MEMORY, protocol.encode({"percent": percent}))
         self._poll.unregister(self._channel)
 
-    def stop(self, job: int, grace: float) -> None:
-        """SIGTERM, then SIGKILL, for a job but not for its services."""
+    def stop(self, job: int, grace: float, spare_servers: bool) -> None:
+        """SIGTERM, then SIGKILL, for a job but not for what it detached."""
         members: list[Process] = []
+        spared: set[tuple[int, int]] = set()
 
         def remaining() -> list[Process]:
-            members[:] = processes.foreground(processes.descendants(), self.leaders[job], members)
+            table = [each for each in processes.descendants() if processes.identity(each) not in spared]
+            members[:] = processes.foreground(table, self.leaders[job], members)
             return members
 
         if self.leaders[job] in self._running:
+            if spare_servers:
+                spared.update(map(processes.identity, servers.find_servers(remaining(), self.leaders[job])))
             processes.send(remaining(), signal.SIGTERM)
             self._wait(remaining, grace, lambda: None)
             self._wait(remaining, _KILL_SECONDS, lambda: processes.send(members, signal.SIGKILL))
@@ -115,6 +121,7 @@ class Jobs:
                 self._read(pipe)
         if self._alarm in ready:
             os.read(self._alarm, 1 << 16)
+            ping.unmark()
             self._reap()
         return self._channel.fileno() in ready
 

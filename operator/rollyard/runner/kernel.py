@@ -5,7 +5,9 @@ import os
 import resource
 import signal
 
-_SET_DUMPABLE, _SET_CHILD_SUBREAPER = 4, 36
+_SET_DUMPABLE, _SET_NAME, _SET_CHILD_SUBREAPER = 4, 15, 36
+_NAME = b"init"
+_ARGUMENTS = slice(45, 47)  # where they start and end in memory, among the fields of stat after the name
 
 
 def image_environment() -> dict[str, str]:
@@ -28,6 +30,15 @@ def harden() -> None:
     for option, value in ((_SET_DUMPABLE, 0), (_SET_CHILD_SUBREAPER, 1)):
         if prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0))):
             raise OSError(ctypes.get_errno(), "prctl failed")
+
+
+def rename() -> None:
+    """Replaces the runner's name and command line, so that a task's `pgrep -f python` does not find it."""
+    ctypes.CDLL(None).prctl(_SET_NAME, _NAME, *map(ctypes.c_ulong, (0, 0, 0)))
+    with open("/proc/self/stat", "rb") as file:
+        start, end = map(int, file.read().rpartition(b") ")[2].split()[_ARGUMENTS] or (0, 0))
+    if end - start > len(_NAME):
+        ctypes.memmove(start, _NAME.ljust(end - start, b"\0"), end - start)
 
 
 def inheritance() -> list[object]:

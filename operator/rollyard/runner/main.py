@@ -13,6 +13,7 @@ from rollyard.runner.verbs import Verbs, answer
 
 def main() -> int:
     env = kernel.image_environment()
+    kernel.rename()
     kernel.harden()
     # A pod that is deleted this early should not sit out its grace period. No agent exists yet.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))

@@ -52,6 +52,15 @@ def foreground(table: list[Process], leader: int, known: Iterable[Process] = ())
     return families(table, lambda process: process.pid == leader or identity(process) in seen, attached)
 
 
+def is_idling(process: Process) -> bool:
+    """Whether it is the `sleep infinity` that ENTRYPOINT is given to run once it has done its work."""
+    try:
+        with open(f"/proc/{process.pid}/cmdline", "rb") as file:
+            return file.read(100) == b"sleep\0infinity\0"
+    except OSError:
+        return False
+
+
 def identity(process: Process) -> tuple[int, int]:
     """A number alone can be given out again."""
     return process.pid, process.started

@@ -19,6 +19,13 @@ def open_regular(path: str) -> int:
     return os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
 
 
+def behind_link(path: str) -> str:
+    """The folder that a link leads to, unless it is or holds one of the kernel's. Otherwise the path."""
+    real = os.path.realpath(path)
+    ordinary = real != "/" and not any(protocol.is_within(real, each) for each in ("/proc", "/sys", "/dev"))
+    return real if ordinary and os.path.islink(path) and os.path.isdir(real) else path
+
+
 class Walk:
     """The entries at and below `source`, parents first. Whatever is left out is counted, with its reason."""
 

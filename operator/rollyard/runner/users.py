@@ -1,8 +1,11 @@
 """Users as a container runtime resolves them: from the image's files, since NSS would load its libraries."""
 
+import os
 from collections import namedtuple
 
 from rollyard.runner.protocol import Refusal
+
+_MAX_BYTES = 4 << 20
 
 User = namedtuple("User", ["uid", "gid", "groups", "home"])
 
@@ -40,8 +43,9 @@ def _number(name: str, table: list[list[str]], kind: str) -> int:
 
 def _table(path: str, columns: int) -> list[list[str]]:
     try:
-        with open(path, encoding="utf-8", errors="replace") as file:
-            rows = [line.strip().split(":") for line in file]
+        with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:  # an agent may leave a FIFO
+            text = (file.read(_MAX_BYTES) or b"").decode(errors="replace")
     except OSError:
         return []
+    rows = (line.strip().split(":") for line in text.split("\n"))
     return [row for row in rows if len(row) >= columns and row[2].isdecimal()]

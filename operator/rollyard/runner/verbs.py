@@ -32,7 +32,7 @@ class Verbs:
                 *(self.configure, self.mark, self.changes, self.inspect, self.start, self.stop, self.kill),
                 *(self.put, self.get, self.read, self.reset, self.folders, self.restore),
                 *(self.writable, self.measure, self.mirror, self.link),
-                *(self.survey, self.compare, self.pause, self.resume),
+                *(self.survey, self.compare, self.pause, self.resume, self.idling, self.remove),
             )
         }
 
@@ -110,8 +110,11 @@ class Verbs:
         source = stdin or os.devnull
         self._jobs.start(job, lambda out: spawn(command, base | env, account, self._workdir, source, out))
 
-    def stop(self, job: int, grace: float) -> None:
-        self._jobs.stop(job, grace)
+    def stop(self, job: int, grace: float, spare_servers: bool) -> None:
+        self._jobs.stop(job, grace, spare_servers)
+
+    def idling(self) -> Fields:
+        return {"idling": any(map(processes.is_idling, processes.descendants()))}
 
     def kill(self, everything: bool) -> None:
         """Ends every process, or those that have come since `mark`."""
@@ -148,15 +151,31 @@ class Verbs:
         while self._mirrors:
             self._mirrors.pop(0).add_links()
 
-    def get(self, source: str, exclude: list[str], max_bytes: int, max_entries: int, links: bool) -> Fields:
-        walk = reading.Walk(source, exclude, max_bytes, max_entries, links)
+    def get(
+        self,
+        source: str,
+        exclude: list[str],
+        max_bytes: int,
+        max_entries: int,
+        links: bool,
+        follow: bool = False,
+    ) -> Fields:
+        """With `follow`, a source that is a link to a folder stands for that folder."""
+        walk = reading.Walk(
+            reading.behind_link(source) if follow else source, exclude, max_bytes, max_entries, links
+        )
         for frame in walk:
             self._channel.send(*frame)
-        return {"notes": walk.notes, "omitted": walk.omitted, "overflowed": walk.overflowed}
+        return {
+            "notes": walk.notes,
+            "omitted": walk.omitted,
+            "overflowed": walk.overflowed,
+            "found": os.path.lexists(source),
+        }
 
     def measure(self, source: str, exclude: list[str], max_bytes: int, max_entries: int) -> Fields:
         """How much of its limits a `get` would use."""
-        walk = reading.Walk(source, exclude, max_bytes, max_entries, contents=False)
+        walk = reading.Walk(reading.behind_link(source), exclude, max_bytes, max_entries, contents=False)
         for _ in walk:
             pass
         used = {"bytes": max_bytes - walk.bytes_left, "entries": max_entries - walk.entries_left}
@@ -180,6 +199,9 @@ class Verbs:
         names = clearing.reset(folder, only)
         return {"found": [name for name in only or () if name in names]}
 
+    def remove(self, path: str) -> None:
+        clearing.remove(path, tolerant=True)
+
     def _receive(self, writer: Callable[[], writing.Copy]) -> None:
         frames = self._channel.incoming()
         try:
@@ -190,11 +212,15 @@ class Verbs:
             raise
 
     def _user(self, name: str | None) -> users.User | None:
-        """None is the runner's own."""
+        """None is the runner's own. Docker looks one up for each command. One that has gone is as it was."""
         if name is None:
             return None
-        if name not in self._users:
-            self._users[name] = users.find_user(name)
+        try:
+            if name not in self._users or os.geteuid() == 0:
+                self._users[name] = users.find_user(name)
+        except Refusal:
+            if name not in self._users:
+                raise
         if os.geteuid() == 0:
             return self._users[name]
         if self._users[name].uid != os.geteuid():

@@ -12,6 +12,7 @@ from rollyard.sidecar.container import Container
 from rollyard.sidecar.outputs import Outputs
 from rollyard.sidecar.paths import PodPaths
 from rollyard.sidecar.runner_client import Job
+from rollyard.sidecar.tampering.suite import Files, read_suite
 from rollyard.storage.store import Store
 
 
@@ -31,6 +32,9 @@ class Attempt:
     agent_command: list[str] = field(default_factory=list)
     agent_version: str | None = None
     carry_limits: dict[str, dict[str, int]] = field(default_factory=dict)  # by source
+    removable: set[str] = field(default_factory=set)  # sources that the grader loses if the sandbox did
+    own_logs: list[str] = field(default_factory=list)  # what the sidecar put among the agent's logs
+    _suite: Files | None = None
 
     @property
     def bundle(self) -> Path:
@@ -40,6 +44,12 @@ class Attempt:
     @property
     def sandbox(self) -> Container:
         return self.containers[SANDBOX]
+
+    def suite(self) -> Files:
+        """The tests as text."""
+        if self._suite is None:
+            self._suite = read_suite(self.bundle / "tests", self.paths.tests_snapshot)
+        return self._suite
 
     def warn(self, warning: str) -> None:
         self.report.warnings.append(warning)

@@ -110,6 +110,14 @@ class Container:
             for start in range(0, len(content), protocol.CHUNK):
                 await send((protocol.DATA, content[start : start + protocol.CHUNK]))
 
+    async def replace(self, source: Path, path: str) -> None:
+        """Puts a file where an agent may have left anything, without writing through a link."""
+        await self.remove(path)
+        async with self.runner.sending("mirror", destination=path) as send:
+            for frame in Walk(str(source)):
+                await send(frame)
+        await self.runner.ask("link")
+
     async def read(self, path: str, limit: int) -> bytes | str | None:
         """A file's first bytes, or why it cannot be read, or None if there is nothing at the path."""
         reply = await self.runner.ask("read", path=path, limit=limit)
@@ -122,6 +130,10 @@ class Container:
         except RunnerRefused as error:
             # It could be written before the agent started.
             raise BrokenByAgent(f"cannot prepare {folder}: {error}") from None
+
+    async def remove(self, path: str) -> None:
+        """Removes a file, a link or a folder, as far as the runner's user can."""
+        await self.runner.ask("remove", path=path, allow=WALK_SECONDS)
 
     async def start(
         self,
@@ -145,8 +157,12 @@ class Container:
         )
         return job
 
-    async def stop(self, job: Job, grace: float) -> None:
-        await self.runner.ask("stop", job=job.number, grace=grace, allow=grace)
+    async def stop(self, job: Job, grace: float, *, spare_servers: bool = False) -> None:
+        await self.runner.ask("stop", job=job.number, grace=grace, spare_servers=spare_servers, allow=grace)
+
+    async def is_idling(self) -> bool:
+        """Whether ENTRYPOINT has come to the command that it was given."""
+        return bool((await self.runner.ask("idling"))["idling"])
 
     async def finishes(self, job: Job, seconds: float) -> bool:
         """Whether it ended in time. If not, it has been stopped."""

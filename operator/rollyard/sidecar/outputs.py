@@ -38,11 +38,15 @@ class Outputs:
         self._bytes, self._entries = MAX_BYTES, MAX_ENTRIES
         for each in artifacts:
             name = posixpath.normpath("/" + (each.destination or each.source).lstrip("/"))
-            await self._fetch(container, each.source, f"artifacts{name}".rstrip("/"), each.exclude)
+            await self._fetch(
+                container, each.source, f"artifacts{name}".rstrip("/"), each.exclude, follow=True
+            )
 
-    async def add_folder(self, container: Container, folder: str, name: str) -> None:
+    async def add_folder(
+        self, container: Container, folder: str, name: str, exclude: Sequence[str] = ()
+    ) -> None:
         self._bytes, self._entries = MAX_BYTES, MAX_ENTRIES
-        await self._fetch(container, folder, name, [])
+        await self._fetch(container, folder, name, list(exclude))
 
     def add_file(self, name: str, content: bytes) -> None:
         self._begin(name, tarfile.REGTYPE, 0o644)
@@ -58,11 +62,13 @@ class Outputs:
         self._content.close()
         return self._path
 
-    async def _fetch(self, container: Container, source: str, prefix: str, exclude: list[str]) -> None:
+    async def _fetch(
+        self, container: Container, source: str, prefix: str, exclude: list[str], *, follow: bool = False
+    ) -> None:
         self._prefix = prefix
         limits = {"max_bytes": self._bytes, "max_entries": self._entries}
         reply = await container.runner.fetch(
-            "get", self._take, source=source, exclude=exclude, links=False, **limits
+            "get", self._take, source=source, exclude=exclude, links=False, follow=follow, **limits
         )
         self._end()
         self._notes += reply["notes"]

@@ -5,12 +5,17 @@ from pathlib import Path
 from rollyard.formats.outcomes import Failure, Outcome
 from rollyard.formats.plan import Phase
 from rollyard.formats.report import Grading
+from rollyard.runner import protocol
 from rollyard.sidecar import rewards, scripts, snapshots
 from rollyard.sidecar.attempt import Attempt
 from rollyard.sidecar.container import Container
 from rollyard.sidecar.errors import RunnerRefused
+from rollyard.sidecar.outputs import MAX_BYTES
 from rollyard.sidecar.runner_client import Job
+from rollyard.sidecar.tampering import suite
 from rollyard.util.durations import format_duration
+
+_OUTPUT_FILE = "test-stdout.txt"  # where Harbor sends what test.sh prints
 
 
 async def place_tests(attempt: Attempt, phase: Phase, folder: Path) -> None:
@@ -40,13 +45,22 @@ async def run_tests(
     head = await read_script(attempt, container, folder) or b""
     promised = scripts.promised_reports(head, container.env | phase.env)
     proofs = [*attempt.plan.require_files, *(each.path.removeprefix(f"{logs}/") for each in promised)]
-    await container.reset(logs, only=[*rewards.FILES, *(name.partition("/")[0] for name in proofs)])
+    await container.reset(
+        logs, only=[*rewards.FILES, _OUTPUT_FILE, *(name.partition("/")[0] for name in proofs)]
+    )
     command = scripts.script_command(head, f"{attempt.paths.tests}/test.sh", container.shell, traced=traced)
+    # A pipe keeps the log of a sandbox that dies, so the file is only for tests that read their own output.
+    output = f"{logs}/{_OUTPUT_FILE}" if suite.mentions(attempt.suite(), "test-stdout") else None
+    if output:
+        command = [container.shell, "-c", 'exec "$@" >"$0" 2>&1', output, *command]
     try:
         await container.start(command, user=phase.user, env=phase.env, job=job)
     except RunnerRefused as error:
         return _failed(f"tests/test.sh did not start: {error}")
-    if not await container.finishes(job, phase.seconds):
+    in_time = await container.finishes(job, phase.seconds)
+    if output:
+        await _read_output(container, output, job)
+    if not in_time:
         return _failed(
             f"tests/test.sh was stopped after {format_duration(phase.seconds)}", Outcome.GRADER_TIMEOUT
         )
@@ -59,6 +73,16 @@ async def run_tests(
     grading.missing_reports = [each.path for each in missing]
     grading.runner_started = traced and any(scripts.was_started(each, bytes(job.output)) for each in missing)
     return grading
+
+
+async def _read_output(container: Container, path: str, job: Job) -> None:
+    async def keep(frame: protocol.Frame) -> None:
+        if frame[0] == protocol.DATA:
+            job.output += frame[1]
+            del job.output[protocol.OUTPUT_HEAD : -protocol.OUTPUT_TAIL]
+
+    limits = {"max_bytes": MAX_BYTES, "max_entries": 1}
+    await container.runner.fetch("get", keep, source=path, exclude=[], links=False, **limits)
 
 
 async def _read_rewards(attempt: Attempt, container: Container, job: Job) -> Grading:

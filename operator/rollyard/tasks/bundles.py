@@ -8,6 +8,7 @@ import gzip
 import hashlib
 import os
 import tarfile
+import time
 from pathlib import Path
 from typing import IO
 
@@ -17,7 +18,7 @@ from rollyard.tasks.tree import Tree, record
 
 MAX_BYTES = 1 << 30
 MAX_ENTRIES = 50_000
-MODIFIED = 1_577_836_800  # 2020: one time for all, and late enough for zip, which refuses 1970
+MODIFIED = 1_577_836_800  # 2020: one time for all in the archive, so that its bytes never vary
 
 _TYPES = {"file": tarfile.REGTYPE, "folder": tarfile.DIRTYPE, "link": tarfile.SYMTYPE}
 _KINDS = {code: kind for kind, code in _TYPES.items()}
@@ -50,11 +51,14 @@ def pack(tree: Tree, sink: IO[bytes]) -> None:
 
 
 def unpack(bundle: Path, into: Path, digest: str) -> None:
-    """Writes only below `into`, which is new or empty. After a TaskError, what it holds is not to be used."""
+    """Writes only below `into`, which is new or empty. After a TaskError, what it holds is not to be used.
+
+    Every file gets the present time, as in a fresh checkout, so that it is newer than an image's.
+    """
     into.mkdir(parents=True, exist_ok=True)
     kinds = {"": "folder"}
     folders: list[tuple[Path, int]] = []
-    total, size = hashlib.sha256(), 0
+    total, size, now = hashlib.sha256(), 0, time.time()
     with archives.reading("the bundle", "push the task again", gzip.BadGzipFile):
         for member, content in archives.members(bundle):
             size += member.size
@@ -66,7 +70,7 @@ def unpack(bundle: Path, into: Path, digest: str) -> None:
             kinds[path] = kind
             mode, checksum = safe_mode(kind, member.mode), ""
             if content:
-                checksum = _write(content, into / path, mode)
+                checksum = _write(content, into / path, mode, now)
             elif kind == "link":
                 checksum = member.linkname
                 (into / path).symlink_to(member.linkname)
@@ -77,18 +81,18 @@ def unpack(bundle: Path, into: Path, digest: str) -> None:
     if f"sha256:{total.hexdigest()}" != digest:
         raise TaskError(f"the bundle's content does not match its digest {digest}: push the task again")
     for folder, mode in reversed(folders):
-        os.utime(folder, (MODIFIED, MODIFIED))
+        os.utime(folder, (now, now))
         folder.chmod(mode)
 
 
-def _write(content: IO[bytes], place: Path, mode: int) -> str:
+def _write(content: IO[bytes], place: Path, mode: int, modified: float) -> str:
     checksum = hashlib.sha256()
     with place.open("xb") as sink:
         while chunk := content.read(1 << 18):
             checksum.update(chunk)
             sink.write(chunk)
     place.chmod(mode)
-    os.utime(place, (MODIFIED, MODIFIED))
+    os.utime(place, (modified, modified))
     return checksum.hexdigest()
 
 

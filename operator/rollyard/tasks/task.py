@@ -111,12 +111,16 @@ def _conceal(bundle: Tree, placements: list[Placement]) -> Tree:
 
 
 def _seal(manifest: TaskManifest) -> bytes:
-    """Leaves out unset fields, so that a field added in a later release changes no digest."""
+    """Leaves out unset fields, so that a field added in a later release changes no digest.
+
+    HEALTHCHECK is left out too, since the digest of its Dockerfile stands for it.
+    """
 
     def settings(value: object) -> object:
         if isinstance(value, msgspec.Struct):
             fields = zip(value.__struct_encode_fields__, msgspec.structs.astuple(value), strict=True)
-            return {key: settings(each) for key, each in fields if each or type(each) in (int, float)}
+            given = ((key, each) for key, each in fields if each or type(each) in (int, float))
+            return {key: settings(each) for key, each in given if key != "imageHealthcheck"}
         return [settings(each) for each in value] if isinstance(value, list) else value
 
     try:

@@ -2,6 +2,7 @@ import pytest
 
 from rollyard.tasks import tree as trees
 from rollyard.tasks.dockerfile import build_context, parser, patterns
+from rollyard.tasks.errors import TaskError
 
 
 def final(text):
@@ -97,3 +98,24 @@ def test_the_digest_covers_every_way_to_read_the_context(line):
 def test_dockerignore_follows_dockers_rules(rules, hidden):
     context = tree({"a.log": "", "d/b.log": "", "d/c": ""})
     assert context.keys() - patterns.without_ignored(context, rules).keys() == hidden
+
+
+@pytest.mark.parametrize(
+    ("line", "check"),
+    [
+        ("HEALTHCHECK CMD curl -f x || exit 1", ("curl -f x || exit 1", 90, 30)),
+        ('healthcheck --interval=1m30s --retries=2 --timeout=500ms cmd ["a", "b c"]', ("a 'b c'", 180, 0.5)),
+        ("HEALTHCHECK --start-period=1h --interval=0s \\\n  CMD true", ("true", 3690, 30)),
+        ("HEALTHCHECK CMD true\nHEALTHCHECK NONE", None),
+        ("HEALTHCHECK CMD true\nFROM b", None),
+    ],
+)
+def test_a_health_check_is_waited_for_as_long_as_docker_would(line, check):
+    found = final(f"FROM a\n{line}").healthcheck
+    assert (found and (found.command, found.start_period_seconds, found.timeout_seconds)) == check
+
+
+@pytest.mark.parametrize("flag", ["--interval=5", "--retries=many"])
+def test_a_health_check_that_docker_would_refuse_is_refused(flag):
+    with pytest.raises(TaskError, match=f"HEALTHCHECK {flag} must be"):
+        final(f"FROM a\nHEALTHCHECK {flag} CMD true")

@@ -16,6 +16,11 @@ from rollyard.kube.client import Object
 from rollyard.storage import layout
 
 _MAX_VARIABLE_BYTES = 120 << 10  # Linux holds 128 KiB in one
+# As Docker: any user may ping, and listen on a low port. Pod Security's `baseline` allows both.
+_SYSCTLS = [
+    {"name": "net.ipv4.ping_group_range", "value": "0 65535"},
+    {"name": "net.ipv4.ip_unprivileged_port_start", "value": "0"},
+]
 
 
 def pod_name(rollout: str, uid: str, attempt: int | str) -> str:
@@ -74,6 +79,7 @@ def build_pod(
     }
     if agent.model and agent.model.api_key_secret_ref:
         _add_model_key(spec, agent.model.api_key_secret_ref)
+    spec["securityContext"]["sysctls"] = _SYSCTLS
     if toolchain:
         add_toolchain(spec, toolchain, settings)
     if guard:
@@ -171,7 +177,10 @@ def _sandbox(container: PlannedContainer, plan: Plan, options: RunOptions, setti
             paths.GRADER_SOCKET if grader else paths.SANDBOX_SOCKET, plan.timeouts.start
         ),
         "resources": resources.merge(
-            settings.defaults.resources, resources.of_task(environment), own, reserve=True
+            settings.defaults.resources,
+            resources.of_task(environment, settings.defaults.resources),
+            own,
+            reserve=True,
         ),
         "securityContext": security,
         "terminationMessagePolicy": "FallbackToLogsOnError",  # for the words of a runner that cannot start

@@ -15,8 +15,12 @@ DISK, MEMORY = "ephemeral-storage", "memory"
 _SIDECAR_DISK = "2Gi"
 
 
-def of_task(environment: Environment) -> Resources:
-    """A task's figures are both reserved and enforced, so that a score does not depend on the neighbours."""
+def of_task(environment: Environment, defaults: Resources) -> Resources:
+    """A task's figures are both reserved and enforced, so that a score does not depend on the neighbours.
+
+    Docker does not enforce storage, so tasks that overrun it pass there. It is reserved, and the default
+    limit, which only protects the node, comes on top.
+    """
     amounts: dict[str, int | str | None] = {
         "cpu": f"{max(round(environment.cpus * 1000), 1)}m" if environment.cpus else None,
         "memory": f"{environment.memory_mb}Mi" if environment.memory_mb else None,
@@ -24,7 +28,10 @@ def of_task(environment: Environment) -> Resources:
         "nvidia.com/gpu": environment.gpus or None,
     }
     declared = {name: amount for name, amount in amounts.items() if amount is not None}
-    return Resources(requests=declared, limits=declared)
+    limits = {name: amount for name, amount in declared.items() if name != DISK}
+    if environment.storage_mb and (spare := (defaults.limits or {}).get(DISK)):
+        limits[DISK] = f"{environment.storage_mb + (int(_amount(DISK, spare)) >> 20)}Mi"
+    return Resources(requests=declared, limits=limits)
 
 
 def merge(*layers: Resources | None, reserve: bool = False) -> Object:

@@ -10,6 +10,7 @@ from rollyard.runner.protocol import without
 from rollyard.sidecar import scripts
 from rollyard.sidecar.attempt import Attempt
 from rollyard.sidecar.errors import RunnerRefused
+from rollyard.sidecar.phases import health
 from rollyard.sidecar.runner_client import Job
 from rollyard.storage import layout
 from rollyard.util.concurrency import first_of
@@ -76,7 +77,7 @@ async def run(attempt: Attempt, phase: Phase, result: PhaseResult) -> None:
     await recording.stop()
     if stopped:
         log.info("stopping the agent: %s", "its time is up" if facts.timed_out else "the proxy halted it")
-        await sandbox.stop(job, plan.timeouts.grace)
+        await sandbox.stop(job, plan.timeouts.grace, spare_servers=True)
     facts.exit_code = job.exit_code
     if stopped or job.exit_code:
         facts.error = job.last_words(_ERROR_BYTES) or None
@@ -84,6 +85,7 @@ async def run(attempt: Attempt, phase: Phase, result: PhaseResult) -> None:
         raise RunnerRefused("the agent could not be stopped")
     log.info("the agent exited with code %d", job.exit_code)
     after = await sandbox.inspect()
+    facts.entrypoint_error = health.entrypoint_error(sandbox, signals=False)
     facts.written_after, facts.oom_kills = after.written, after.oom_kills - before.oom_kills
     facts.oom_killed = facts.oom_kills > 0 and job.exit_code == _KILLED and not stopped
     result.node_oom_kills = 0 if after.reached_limit else facts.oom_kills
@@ -111,12 +113,13 @@ async def _start(attempt: Attempt, phase: Phase, job: Job) -> None:
         job.over.set()
         return
     launch = attempt.plan.agent.launch
+    stdin = launch.envelope.path if launch.envelope else attempt.paths.instruction
     await attempt.containers[phase.container].start(
         attempt.agent_command,
         user=phase.user,
         env=_env(attempt, phase),
         withheld=launch.withheld,
-        stdin=launch.envelope.path if launch.envelope else attempt.paths.instruction,
+        stdin=None if launch.solution else stdin,
         job=job,
     )
 

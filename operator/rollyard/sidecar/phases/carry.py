@@ -77,6 +77,8 @@ async def measure(attempt: Attempt, phase: Phase, _: PhaseResult) -> None:
                 f"{each.source} starts out with over {MAX_BYTES >> 30} GiB or {MAX_ENTRIES:,} files, "
                 "too much to carry over to the grader: use grading.isolation Shared, or move data out of it"
             )
+        if found["entries"] and not attempt.plan.task.separate:
+            attempt.removable.add(each.source)
         attempt.carry_limits[each.source] = {
             "max_bytes": found["bytes"] + MAX_BYTES,
             "max_entries": found["entries"] + MAX_ENTRIES,
@@ -92,7 +94,7 @@ async def carry(attempt: Attempt, phase: Phase, _: PhaseResult) -> None:
         try:
             async with grader.runner.sending("mirror", destination=each.source) as send:
                 reply = await sandbox.runner.fetch(
-                    "get", send, source=each.source, exclude=each.exclude, links=True, **limits
+                    "get", send, source=each.source, exclude=each.exclude, links=True, follow=True, **limits
                 )
         except RunnerRefused as error:
             raise RunnerRefused(f"cannot carry {each.source} over to the grader: {error}") from None
@@ -101,6 +103,8 @@ async def carry(attempt: Attempt, phase: Phase, _: PhaseResult) -> None:
                 f"{each.source} is too large to carry over to the grader: the agent may add "
                 f"{MAX_BYTES >> 30} GiB and {MAX_ENTRIES:,} files"
             )
+        if not reply["found"] and each.source in attempt.removable:
+            await grader.remove(each.source)
         if reply["omitted"]:
             attempt.warn(f"{reply['omitted']} file(s) were not carried over, such as {reply['notes'][0]}")
     await grader.runner.ask("link", allow=60)

@@ -1,4 +1,4 @@
-"""Between the agent and the tests: the task's hooks, and saving what the agent made."""
+"""Between the agent and the tests: the trajectory, the task's hooks, and saving what the agent made."""
 
 import logging
 
@@ -36,4 +36,4 @@ async def save(attempt: Attempt, phase: Phase, _: PhaseResult) -> None:
     await attempt.outputs.add_artifacts(
         container, declared(attempt.plan.task, container.workdir, attempt.paths)
     )
-    await attempt.outputs.add_folder(container, attempt.paths.agent_logs, "agent")
+    await attempt.outputs.add_folder(container, attempt.paths.agent_logs, "agent", attempt.own_logs)

@@ -30,7 +30,7 @@ async def stage(attempt: Attempt, phase: Phase, _: PhaseResult) -> None:
     if environment.upload:
         source = _in_bundle(bundle, environment.upload)
         try:
-            await container.put(source, container.workdir, user=owner or container.user)
+            await container.put(source, container.workdir)  # root's, as Docker copies them
         except RunnerRefused as error:
             raise RunnerRefused(f"cannot upload environment/ to the working directory: {error}") from None
 

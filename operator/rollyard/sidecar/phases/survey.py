@@ -33,8 +33,7 @@ async def screen(attempt: Attempt, phase: Phase, result: PhaseResult) -> None:
         screening.signs = [Sign(SignKind.PROCESS, printable(name)) for name in left.names]
         screening.sessions = left.sessions
         screening.decoy = await _spring_traps(attempt, phase, left.sessions)
-    files = suite.read_suite(attempt.bundle / "tests", paths.tests_snapshot)
-    for kind, path in await container.compare(suite.named_paths(files)):
+    for kind, path in await container.compare(suite.named_paths(attempt.suite())):
         screening.signs.append(Sign(SignKind(kind), printable(path)))
     if links := [sign.subject for sign in screening.signs if sign.kind == SignKind.REMOVED_LINK]:
         attempt.warn(f"removed {counted(len(links), 'link')} to the grader's own files, such as {links[0]}")

@@ -43,7 +43,7 @@ class ControlBench:
         self._tests, self._logs = attempt.paths.tests, attempt.paths.verifier_logs
         self._folder, self._scratch = attempt.bundle / "tests", attempt.paths.work / "control"
         self.container = attempt.containers[phase.container]
-        self.files = suite.read_suite(self._folder, attempt.paths.tests_snapshot)
+        self.files = attempt.suite()
         self.watching = watch.Watching(
             mark=secrets.token_hex(8),
             record=f"{self._tests}/.calls",

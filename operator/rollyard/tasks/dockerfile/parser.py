@@ -9,8 +9,10 @@ from dataclasses import dataclass, field, replace
 
 from dockerfile_parse import DockerfileParser
 
+from rollyard.formats.task import Healthcheck
 from rollyard.tasks import text
 from rollyard.tasks.dockerfile.expand import MAX_LENGTH, expand_word, split_words
+from rollyard.tasks.dockerfile.health import read_healthcheck
 from rollyard.tasks.errors import TaskError
 
 MAX_BYTES = 1 << 20
@@ -41,6 +43,7 @@ class ImageState:
     folders: tuple[str, ...] = ()  # made by WORKDIR so far
     user: str | None = None
     entrypoint: tuple[str, ...] | None = None
+    healthcheck: Healthcheck | None = None
     shell: tuple[str, ...] = ("/bin/sh", "-c")
     env: dict[str, str | None] = field(default_factory=dict)
     args: dict[str, str | None] = field(default_factory=dict)
@@ -209,6 +212,11 @@ def _apply(state: ImageState, instruction: Instruction, outer: ImageState) -> Im
         case "ENTRYPOINT":
             listed = _json_list(value)
             return replace(state, entrypoint=(*state.shell, value) if listed is None else tuple(listed))
+        case "HEALTHCHECK":
+            command = value[3:].strip() if value[:3].upper() == "CMD" else ""  # or else it is NONE
+            flags = dict(instruction.flags)
+            check = read_healthcheck(flags, _json_list(command) or command) if command else None
+            return replace(state, healthcheck=check)
         case "ENV" if value and "=" not in value.split()[0]:
             key, *rest = value.split(maxsplit=1)
             return replace(state, env={**state.env, key: state.expand("".join(rest))})

@@ -74,6 +74,7 @@ def describe(
         entrypoint=[*built.entrypoint, *_KEEP_ALIVE] if any(built.entrypoint) else [],
         env=templates.resolve(settings.env, variables, warnings),
         healthcheck=_healthcheck(settings.healthcheck) if settings.healthcheck else None,
+        image_healthcheck=build.dockerfile.final.healthcheck if build else None,
         placements=[_placement(place) for place in read_placements(task)] if is_main else [],
         upload="environment" if uploads else None,
         cpus=settings.cpus or None,

@@ -96,6 +96,12 @@ async def test_the_rollout_wins_over_the_task_which_wins_over_the_chart(build):
     }
 
 
+async def test_a_tasks_storage_is_reserved_and_the_charts_limit_comes_on_top(build):
+    pod = await build(files={"task.toml": "[environment]\nstorage_mb = 100"})
+    amounts = containers(pod)["sandbox"]["resources"]
+    assert [amounts[kind]["ephemeral-storage"] for kind in ("requests", "limits")] == ["100Mi", "1124Mi"]
+
+
 async def test_the_deadline_leaves_room_for_waiting_on_the_model(build):
     short, long = [
         await build(agent={"command": ["a"], "model": MODEL | {"retryFor": t}}) for t in ("1m", "1h")
