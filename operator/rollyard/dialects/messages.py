@@ -20,7 +20,7 @@ from rollyard.dialects.conversation import (
     spell,
 )
 from rollyard.dialects.request import Request
-from rollyard.dialects.values import Json, as_dict, as_text, count, objects, parse
+from rollyard.dialects.values import Json, as_arguments, as_dict, as_text, count, objects
 
 _STOP_REASONS = {
     "end_turn": "stop",
@@ -174,5 +174,4 @@ def _finish(block: Json, name: str, text: str) -> None:
     if name != "partial_json":
         block[name] = as_text(block.get(name)) + text
     elif text:
-        arguments = parse(text.encode())
-        block["input"] = arguments if isinstance(arguments, dict) else {"_raw": text}
+        block["input"] = as_arguments(text)

@@ -34,6 +34,12 @@ def as_dict(value: Any) -> Json:
     return value if isinstance(value, dict) else {}
 
 
+def as_arguments(text: str) -> Json:
+    """A tool call's arguments as an object. Text that is not one is kept as it came, under `_raw`."""
+    value = parse(text.encode() or b"{}")
+    return value if isinstance(value, dict) else {"_raw": text}
+
+
 def as_text(value: Any) -> str:
     """The value if it is a string, and otherwise an empty one."""
     return value if isinstance(value, str) else ""

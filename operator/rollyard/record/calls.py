@@ -31,6 +31,14 @@ class Tokens(Message, kw_only=True, omit_defaults=True):
     logprobs: list[float | None] = []
 
 
+class Translated(Message, kw_only=True):
+    """A call as the engine had it, in Chat Completions. Its history's base is another such history."""
+
+    fields: dict[str, int]
+    history: History
+    reply: msgspec.Raw
+
+
 class Rewrite(Message, kw_only=True):
     pin: str
     found: str
@@ -88,6 +96,7 @@ class Call(Message, kw_only=True):
     rewrites: list[Rewrite] = []
     unpinned_fields: dict[str, int] = {}  # what the agent had sent, where a pin changed it
     unpinned_messages: dict[int, int] = {}
+    translated: Translated | None = None
     overrides: int | None = None  # the fields that the proxy then set; null for those it removed
     reply: msgspec.Raw = msgspec.Raw(b"null")
     tokens: Tokens | None = None

@@ -8,10 +8,10 @@ from typing import Any
 
 import msgspec
 
-from rollyard.dialects import DIALECTS
+from rollyard.dialects import CHAT, DIALECTS
 from rollyard.dialects.values import parse
 from rollyard.formats import codec
-from rollyard.record.calls import Call, Facts, Tokens
+from rollyard.record.calls import Call, Facts, History, Tokens
 
 _CACHED = 12
 
@@ -32,6 +32,7 @@ class Journal:
         self._lines: dict[int, _Line] = {}
         self._starts, self._sizes = array("Q"), array("Q")
         self._histories: dict[int, array[int]] = {}
+        self._translations: dict[int, array[int]] = {}
         self._ids: dict[int, array[int]] = {}
         self._last: Call | None = None
         with path.open("rb") as file:
@@ -61,13 +62,7 @@ class Journal:
 
     def history(self, number: int) -> "array[int]":
         """The part number of each message of a request."""
-
-        def delta(call: Call) -> tuple[int | None, int, list[int]]:
-            return (
-                (call.history.base, call.history.keep, call.history.append) if call.history else (None, 0, [])
-            )
-
-        return self._resolve(number, self._histories, delta)
+        return self._resolve(number, self._histories, lambda call: _delta(call.history))
 
     def ids(self, number: int) -> "array[int]":
         """The ids of a call's prompt, followed by those of its output."""
@@ -84,15 +79,31 @@ class Journal:
         return self._body(call, call.unpinned_fields, call.unpinned_messages)
 
     def upstream_request(self, number: int) -> dict[str, Any]:
-        """As the model server received it: after pins and overrides."""
+        """As the model server received it: after pins, translation and overrides."""
         call = self.call(number)
         overrides = {} if call.overrides is None else self.part(call.overrides)
-        body = self._body(call, {}, {}) | overrides
+        body = (self._translation(number) or self._body(call, {}, {})) | overrides
         return {name: value for name, value in body.items() if overrides.get(name, True) is not None}
 
     def reply(self, number: int) -> Any:
-        """The server's reply or error. A stream is given as the whole reply that it added up to."""
+        """The reply or error in the agent's dialect. A stream is given as the whole that it added up to."""
         return parse(self.call(number).reply)
+
+    def upstream_reply(self, number: int) -> Any:
+        """As `reply`, but before any translation."""
+        call = self.call(number)
+        return parse((call.translated or call).reply)
+
+    def _translation(self, number: int) -> dict[str, Any] | None:
+        if (translated := self.call(number).translated) is None:
+            return None
+        parts = self._resolve(
+            number,
+            self._translations,
+            lambda call: _delta(call.translated.history if call.translated else None),
+        )
+        body = {name: self.part(part) for name, part in translated.fields.items()}
+        return body | {CHAT.history_field: [self.part(part) for part in parts]}
 
     def _body(self, call: Call, fields: dict[str, int], messages: dict[int, int]) -> dict[str, Any]:
         body = {name: self.part(part) for name, part in (call.fields | fields).items()}
@@ -127,7 +138,8 @@ class Journal:
         return whole
 
     def _index(self, call: Call, line: bytes) -> None:
-        bases = [delta.base for delta in (call.history, call.tokens) if delta and delta.base is not None]
+        deltas = call.history, call.tokens, call.translated.history if call.translated else None
+        bases = [delta.base for delta in deltas if delta and delta.base is not None]
         if (
             call.first_part != len(self._starts)
             or call.facts.number in self._lines
@@ -149,3 +161,7 @@ class Journal:
     def _read(self, start: int, size: int) -> bytes:
         with self.path.open("rb", buffering=0) as file:
             return os.pread(file.fileno(), size, start)
+
+
+def _delta(history: History | None) -> tuple[int | None, int, list[int]]:
+    return (history.base, history.keep, history.append) if history else (None, 0, [])

@@ -10,7 +10,7 @@ import msgspec
 
 from rollyard.dialects.request import Part, Request
 from rollyard.dialects.values import Json
-from rollyard.record.calls import Call, Facts, History, Rewrite, Tokens, shared_prefix
+from rollyard.record.calls import Call, Facts, History, Rewrite, Tokens, Translated, shared_prefix
 from rollyard.record.journal import Journal
 
 # A conversation that has dropped out of these is written out once more; nothing is lost.
@@ -34,8 +34,12 @@ class Exchange(msgspec.Struct):
     request: Request  # as the agent sent it
     pinned: Request | None = None  # as the proxy rewrote it, with no new field and as many messages
     rewrites: list[Rewrite] = []
+    translated: Request | None = (
+        None  # that in Chat Completions, if the engine cannot take the agent's dialect
+    )
     overrides: Json | None = None
     reply: bytes | None = None
+    untranslated_reply: bytes | None = None
     sampled: Sampled | None = None
 
 
@@ -53,6 +57,7 @@ class JournalWriter(Journal):
         self._redact = redact
         self._parts: dict[bytes, int] = {}
         self._recent_histories: dict[int, array[int]] = {}
+        self._recent_translations: dict[int, array[int]] = {}
         self._recent_ids: dict[int, bytes] = {}
 
     @property
@@ -85,7 +90,7 @@ class JournalWriter(Journal):
             first_part=len(self._parts),
             parts=new,
             fields=fields,
-            history=None if request.history is None else self._history(history),
+            history=None if request.history is None else _delta(self._recent_histories, history),
             rewrites=exchange.rewrites,
             unpinned_fields={n: number(p) for n, p in sent.fields.items() if p is not request.fields.get(n)},
             unpinned_messages={place: number(own) for place, (own, part) in messages if own is not part},
@@ -93,6 +98,13 @@ class JournalWriter(Journal):
             reply=_one_line(exchange.reply or b"null"),
             tokens=self._tokens(sampled) if sampled else None,
         )
+        if chat := exchange.translated:
+            translation = array("I", map(number, chat.history or ()))
+            call.translated = Translated(
+                fields={name: number(part) for name, part in chat.fields.items()},
+                history=_delta(self._recent_translations, translation),
+                reply=_one_line(exchange.untranslated_reply or b"null"),
+            )
         line = msgspec.json.encode(call) + b"\n"
         try:
             with self.path.open("r+b") as file:
@@ -106,14 +118,12 @@ class JournalWriter(Journal):
         self.messages += len(history)
         if call.history:
             _remember(self._recent_histories, facts.number, history)
+        if call.translated:
+            _remember(self._recent_translations, facts.number, translation)
         if sampled:
             ids = sampled.prompt + b"".join(b"%d," % token for token in sampled.output)
             _remember(self._recent_ids, facts.number, ids)
         return call
-
-    def _history(self, parts: "array[int]") -> History:
-        base, keep = _closest(self._recent_histories, parts)
-        return History(base=base, keep=keep, append=parts[keep:].tolist())
 
     def _tokens(self, sampled: Sampled) -> Tokens:
         base, shared = _closest(self._recent_ids, sampled.prompt)
@@ -126,6 +136,11 @@ class JournalWriter(Journal):
             output=sampled.output,
             logprobs=sampled.logprobs,
         )
+
+
+def _delta(recent: "dict[int, array[int]]", parts: "array[int]") -> History:
+    base, keep = _closest(recent, parts)
+    return History(base=base, keep=keep, append=parts[keep:].tolist())
 
 
 def _one_line(value: bytes) -> msgspec.Raw:
