@@ -49,7 +49,6 @@ TOKENS = {"capture": {"mode": "Tokens"}}
             ]
         ),
         ("AgentSpec", {"command": ["a"], "model": MODEL, **TOKENS}, r"spec\.capture.*returns token ids"),
-        ("AgentSpec", {"preset": "codex", "model": MODEL | {"engine": "vllm"}, **TOKENS}, "Chat Completions"),
     ],
 )
 def test_a_malformed_resource_is_refused_by_its_field(cluster, kind, spec, words):

@@ -164,7 +164,6 @@ class AgentFolder(ApiModel):
 
 _TOKENS = "has(self.capture) && self.capture.mode == 'Tokens'"
 _WITHOUT_MODEL = [name for name, dialect in PRESETS.items() if not dialect]
-_WITHOUT_CHAT = [name for name, dialect in PRESETS.items() if dialect not in (None, "chat")]
 
 
 class AgentSpec(ApiModel):
@@ -181,12 +180,6 @@ class AgentSpec(ApiModel):
             rule(
                 f"!({_TOKENS}) || (has(self.model) && self.model.engine in ['vllm', 'sglang', 'llamacpp'])",
                 "capture.mode Tokens needs a model.engine that returns token ids: vllm, sglang or llamacpp",
-                "capture",
-            ),
-            rule(
-                f"!({_TOKENS}) || !has(self.preset) || !(self.preset in {_WITHOUT_CHAT})",
-                "capture.mode Tokens needs Chat Completions, "
-                f"which {' and '.join(_WITHOUT_CHAT)} do not speak",
                 "capture",
             ),
         )

@@ -1,5 +1,6 @@
 """One model call from top to bottom: admit it, rewrite it, ask the server, answer the agent, record it."""
 
+import dataclasses
 import time
 from collections.abc import Mapping
 from typing import Protocol
@@ -10,13 +11,15 @@ from rollyard.capture.blame import Blame, Owner
 from rollyard.capture.body import BadRequest
 from rollyard.capture.faults import Fault, FaultKind
 from rollyard.capture.incidents import Incident
-from rollyard.capture.outgoing import Completion
+from rollyard.capture.outgoing import Completion, Outgoing
 from rollyard.capture.state import CaptureState
 from rollyard.capture.upstream import Unanswered, Upstream, identity
 from rollyard.dialects import CHAT
 from rollyard.dialects.base import Dialect
 from rollyard.dialects.offline import offline
 from rollyard.dialects.request import Request
+from rollyard.dialects.translation.bridge import Untranslatable
+from rollyard.dialects.translation.translator import Translation, Translator
 from rollyard.dialects.values import as_text
 from rollyard.formats.outcomes import DoubtReason, Outcome
 from rollyard.record import calls
@@ -44,6 +47,7 @@ class CallHandler:
         self._agent = agent
         self._upstream = upstream
         self._state = state
+        self._translator = Translator()
         # An error that came too late for a status. The client's retry of that request gets it at once.
         self._late_error: dict[int, Unanswered] = {}
 
@@ -52,9 +56,8 @@ class CallHandler:
     ) -> None:
         """Raises BadRequest for a request that is no call."""
         state = self._state
-        self._check(dialect, request)
         facts = calls.Facts(
-            number=state.admit(),
+            number=0,
             dialect=dialect.name,
             agent=self._agent,
             model=self._upstream.model.name,
@@ -66,7 +69,8 @@ class CallHandler:
         state.pins.apply(dialect, exchange)
         if not state.capture.network:
             exchange.pinned, facts.removed = offline(dialect, exchange.pinned or request)
-        call = self._upstream.prepare(dialect, exchange.pinned or request, headers)
+        call, translation = self._outgoing(dialect, exchange.pinned or request, headers)
+        facts.number, exchange.translated = state.admit(), translation.request if translation else None
         exchange.overrides = call.overrides
         blame: Blame | None = None
         try:
@@ -74,6 +78,7 @@ class CallHandler:
             result = late or await self._upstream.ask(call, facts)
             facts.seconds = time.time() - facts.started_at
             if isinstance(result, Completion):
+                result = _translated(result, translation, exchange) if translation else result
                 facts.delivered = await agent.reply(self._take_reply(dialect, exchange, result))
             else:
                 blame = result.blame
@@ -97,17 +102,21 @@ class CallHandler:
                 Incident(None, None, Blame(Owner.NOBODY, message, reason=DoubtReason.MODEL_STALLED), 0)
             )
 
-    def _check(self, dialect: Dialect, request: Request) -> None:
-        if not self._upstream.engine:
-            return
-        if dialect is not CHAT:
-            message = f"capture.mode Tokens needs Chat Completions, and the agent speaks {dialect.title}"
-        elif request.field("n") not in (None, 1):
-            message = "capture.mode Tokens records one choice a call, and the agent sent another n than 1"
-        else:
-            return
-        blame = Blame(Owner.SERVER_OR_PROVOKED, f"{message}: use capture.mode Text", Outcome.CAPTURE_FAILED)
-        raise BadRequest(400, message, blame)
+    def _outgoing(
+        self, dialect: Dialect, request: Request, headers: Mapping[str, str]
+    ) -> tuple[Outgoing, Translation | None]:
+        """Engines give token ids only for Chat Completions, so Tokens mode translates the other dialects."""
+        if self._upstream.engine and dialect is not CHAT:
+            try:
+                translation = self._translator.translate(dialect, request)
+            except Untranslatable as error:
+                raise _refusal(
+                    f"translates {dialect.title} to {CHAT.title}, which cannot carry {error}"
+                ) from None
+            return self._upstream.prepare(CHAT, translation.request, {}), translation
+        if self._upstream.engine and request.field("n") not in (None, 1):
+            raise _refusal("records one choice a call, and the agent sent another n than 1")
+        return self._upstream.prepare(dialect, request, headers), None
 
     def _take_reply(self, dialect: Dialect, exchange: Exchange, reply: Completion) -> bytes:
         """Notes the reply, and returns it in the form that the agent asked for."""
@@ -125,6 +134,9 @@ class CallHandler:
     ) -> bool:
         """Notes the error, and hands it to the agent. An overflow goes in words that the agent knows."""
         facts, fault, overflow = exchange.facts, result.fault, result.blame.owner is Owner.CONTEXT
+        if exchange.translated:  # the agent gets the message in its own dialect's error
+            exchange.untranslated_reply = fault.body
+            fault = Fault(fault.kind, fault.message, fault.status)
         facts.ending, facts.status = calls.OVERFLOW if overflow else calls.ERROR, fault.status
         exchange.reply = fault.body or msgspec.json.encode(dialect.error(fault.status, fault.message))
         if overflow and self._state.capture.on_overflow == "LengthStop":
@@ -137,6 +149,20 @@ class CallHandler:
         if not (delivered := await agent.error(fault)):
             self._late_error = {identity(exchange.request): result}
         return delivered
+
+
+def _refusal(why: str) -> BadRequest:
+    message = f"capture.mode Tokens {why}"
+    advice = "set the agent up without that, or use capture.mode Text"
+    return BadRequest(
+        400, message, Blame(Owner.SERVER_OR_PROVOKED, f"{message}: {advice}", Outcome.CAPTURE_FAILED)
+    )
+
+
+def _translated(reply: Completion, translation: Translation, exchange: Exchange) -> Completion:
+    """The reply in the agent's dialect. The exchange keeps the engine's own."""
+    exchange.untranslated_reply, body = reply.data, translation.reply(reply.body, reply.ending)
+    return dataclasses.replace(reply, body=body, data=msgspec.json.encode(body), stream=None)
 
 
 def _header(headers: Mapping[str, str], names: tuple[str, ...]) -> str | None:

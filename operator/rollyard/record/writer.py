@@ -34,9 +34,7 @@ class Exchange(msgspec.Struct):
     request: Request  # as the agent sent it
     pinned: Request | None = None  # as the proxy rewrote it, with no new field and as many messages
     rewrites: list[Rewrite] = []
-    translated: Request | None = (
-        None  # that in Chat Completions, if the engine cannot take the agent's dialect
-    )
+    translated: Request | None = None  # that in Chat Completions, for an engine that needs it
     overrides: Json | None = None
     reply: bytes | None = None
     untranslated_reply: bytes | None = None

@@ -81,17 +81,11 @@ def test_a_logprob_that_could_belong_to_two_tokens_is_given_to_neither():
     assert aligned([1, 2, 2, 3], [(1, -0.1), (2, -0.2), (3, -0.3)]) == [-0.1, None, None, -0.3]
 
 
-async def test_another_dialect_is_refused_and_named(tokens):
-    run = await tokens()
-    status, text = await run.post(dialect="messages")
-    assert (status, "needs Chat Completions" in text, await run.seen()) == (400, True, [])
-    assert "Anthropic Messages" in (await run.finish()).failure.message
-
-
 async def test_a_stray_request_cannot_make_capture_fail(tokens):
     run = await tokens()
     await run.post()
-    assert (await run.post(dialect="responses"))[0] == (await run.post(body_for("chat", n=2)))[0] == 400
+    stored = body_for("responses", previous_response_id="resp_1")
+    assert (await run.post(stored, "responses"))[0] == (await run.post(body_for("chat", n=2)))[0] == 400
     assert (await run.finish()).failure is None
 
 

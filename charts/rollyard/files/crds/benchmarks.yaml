@@ -644,11 +644,6 @@ spec:
                           or llamacpp'
                         rule: '!(has(self.capture) && self.capture.mode == ''Tokens'') || (has(self.model) && self.model.engine
                           in [''vllm'', ''sglang'', ''llamacpp''])'
-                      - fieldPath: .capture
-                        message: capture.mode Tokens needs Chat Completions, which claude-code and codex do not
-                          speak
-                        rule: '!(has(self.capture) && self.capture.mode == ''Tokens'') || !has(self.preset) || !(self.preset
-                          in [''claude-code'', ''codex''])'
                   required:
                   - name
                   - spec

@@ -116,7 +116,7 @@ def _thought(block: Reasoning) -> str:
 
 
 def _call(call: ToolCall) -> Json:
-    name, kind = call.name, type_of(call)
+    name, kind = call.name, type_of(call) or call.name[:100]  # a call with no name is named by its type
     arguments: Any = {} if call.arguments is None else call.arguments
     if kind == "custom_tool_call":
         arguments = {"input": call.input}

@@ -78,7 +78,7 @@ class Translator:
 
     def __init__(self) -> None:
         self._entries: dict[tuple[str, str | None, bytes], _Entry] = {}
-        self._joined: dict[tuple[str | bytes, ...], Part] = {}
+        self._joined: dict[tuple[str, bytes], Part] = {}
         self._bytes = 0
 
     def translate(self, dialect: Dialect, request: Request) -> Translation:
@@ -121,7 +121,7 @@ class Translator:
     def _join(self, role: str, run: list[tuple[str, Part]]) -> Part:
         if len(run) == 1 and run[0][0] == role:
             return run[0][1]
-        key = role, *(part.digest for _, part in run)
+        key = role, b"".join(part.digest for _, part in run)
         if (whole := self._joined.get(key)) is None:
             whole = self._joined[key] = Part.of(joined(role, [parse(part.data) for _, part in run]))
             self._bytes += len(whole.data) + _BYTES_OF_AN_ENTRY
