@@ -1,6 +1,5 @@
 """Uploads an attempt's artifacts, and then report.json, which is what makes the attempt count."""
 
-import asyncio
 import functools
 import logging
 import resource
@@ -12,13 +11,14 @@ from typing import Any
 import msgspec
 
 from rollyard.formats import codec
+from rollyard.formats.outcomes import Failure
 from rollyard.formats.plan import PhaseKind
 from rollyard.formats.report import Report, Termination
 from rollyard.sidecar.attempt import Attempt
 from rollyard.sidecar.errors import AttemptFailed
 from rollyard.sidecar.outputs import OMITTED
 from rollyard.sidecar.secrets import clean
-from rollyard.sidecar.transfers import persist
+from rollyard.sidecar.transfers import upload_and_report
 from rollyard.storage import layout
 from rollyard.util.redaction import Redactor
 
@@ -30,7 +30,7 @@ _QUOTING_KEYS = ("message", "error", "warnings", "signs", "subject", "missingRep
 async def commit(attempt: Attempt, redactor: Redactor) -> Termination:
     """Returns the sidecar's last words. A reward whose artifacts could not be stored does not count."""
     plan, report, store, start = attempt.plan, attempt.report, attempt.store, time.monotonic()
-    folder, deadline = layout.Artifacts(plan.artifacts), start + plan.timeouts.store
+    folder = layout.Artifacts(plan.artifacts)
     started = report.phase(PhaseKind.AGENT).agent is not None
     await attempt.recording.stop()
     uploads: list[Callable[[], Awaitable[None]]] = []
@@ -41,20 +41,17 @@ async def commit(attempt: Attempt, redactor: Redactor) -> Termination:
     for name, content in _files(attempt, redactor).items():
         uploads.append(functools.partial(store.put, folder.attempt(plan.attempt, name), content))
     log.info("uploading to %s", folder.attempt(plan.attempt))
-    persisted = (persist(each, deadline - time.monotonic()) for each in uploads)
-    for result in await asyncio.gather(*persisted, return_exceptions=True):
-        if isinstance(result, AttemptFailed):
-            report.failure = report.failure or result.failure
-        elif result is not None:
-            raise result
-    report.capture = attempt.recording.summary() if started else None
-    report.control = plan.control
-    report.timings["upload"] = round(time.monotonic() - start, 3)
-    report.sidecar_peak_bytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss << 10
-    data = codec.encode(msgspec.convert(_cleaned(msgspec.to_builtins(report), redactor), Report))
-    write = functools.partial(store.put_if_absent, folder.report(plan.attempt), data)
+
+    def encode_report(upload_failure: Failure | None) -> bytes:
+        report.failure = report.failure or upload_failure
+        report.capture = attempt.recording.summary() if started else None
+        report.control = plan.control
+        report.timings["upload"] = round(time.monotonic() - start, 3)
+        report.sidecar_peak_bytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss << 10
+        return codec.encode(msgspec.convert(_cleaned(msgspec.to_builtins(report), redactor), Report))
+
     try:
-        committed = await persist(write, deadline - time.monotonic())
+        committed = await upload_and_report(plan, store, uploads, encode_report)
     except AttemptFailed as error:
         log.error("giving up on the store: %s", error)
         return Termination(committed=False, failure=error.failure, agent_started=started)

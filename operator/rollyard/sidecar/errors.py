@@ -43,6 +43,10 @@ class AttemptFailed(Exception):
         self.failure = Failure(outcome=outcome, message=message, recoverable=recoverable)
 
 
+class AttemptClosed(Exception):
+    """The attempt has its report already, so this pod is a stray and must write nothing."""
+
+
 class NeedsVolumes(Exception):
     """An image's user cannot make the task's folders, so the pod must be made again with volumes there."""
 

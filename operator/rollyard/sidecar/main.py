@@ -15,7 +15,7 @@ from rollyard.formats.pod import PROXY_PORT
 from rollyard.formats.report import Termination
 from rollyard.sidecar.attempt import Attempt
 from rollyard.sidecar.commit import commit
-from rollyard.sidecar.errors import AttemptFailed, NeedsVolumes
+from rollyard.sidecar.errors import AttemptClosed, AttemptFailed, NeedsVolumes
 from rollyard.sidecar.executor import run_phases
 from rollyard.sidecar.outputs import Outputs
 from rollyard.sidecar.paths import PodPaths
@@ -49,6 +49,9 @@ async def main(environment: Mapping[str, str], paths: PodPaths, port: int = PROX
         last_words = await _conduct(environment, paths, port, redactor, terminated)
     except AttemptFailed as error:
         last_words = Termination(committed=False, failure=error.failure, agent_started=False)
+    except AttemptClosed:
+        log.info("the attempt already has a report, so this pod runs nothing")
+        last_words = Termination(committed=False, agent_started=False)
     except NeedsVolumes as needs:
         last_words = Termination(committed=False, volumes=needs.volumes, agent_started=False)
     except Exception as error:
@@ -89,7 +92,7 @@ async def _run(attempt: Attempt, terminated: asyncio.Event) -> Failure | None:
         failure = _disrupted(_STOPPED)
     elif (error := running.exception()) is None:
         return None
-    elif isinstance(error, NeedsVolumes):
+    elif isinstance(error, AttemptClosed | NeedsVolumes):
         raise error
     elif isinstance(error, AttemptFailed):
         failure = error.failure

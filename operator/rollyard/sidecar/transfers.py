@@ -1,14 +1,16 @@
 """The sidecar's dealings with the store, each retried through an outage."""
 
-from collections.abc import Awaitable, Callable, Mapping
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from pathlib import Path
 from typing import TypeVar
 
 from rollyard.formats import codec
-from rollyard.formats.outcomes import Outcome
+from rollyard.formats.outcomes import Failure, Outcome
 from rollyard.formats.plan import Plan, StoredPlan
 from rollyard.formats.pod import PLAN_VARIABLE, STORED_PLAN_VARIABLE
-from rollyard.sidecar.errors import AttemptFailed
+from rollyard.sidecar.errors import AttemptClosed, AttemptFailed
+from rollyard.storage.layout import Artifacts
 from rollyard.storage.store import NotFound, Store, StoreError, through_outage
 from rollyard.tasks import bundles
 from rollyard.tasks.errors import TaskError
@@ -33,6 +35,16 @@ async def fetch_plan(environment: Mapping[str, str]) -> Plan:
     return codec.decode(await persist(lambda: store.get(stored.uri), stored.seconds), Plan, stored.uri)
 
 
+async def check_open(plan: Plan, store: Store) -> None:
+    """Raises AttemptClosed for a pod that came late, whose files would replace those of the pod that counted.
+
+    A request that timed out, or an operator that has lost its Lease, can still create one.
+    """
+    uri = Artifacts(plan.artifacts).report(plan.attempt)
+    if await persist(lambda: store.exists(uri), plan.timeouts.store):
+        raise AttemptClosed
+
+
 async def fetch_bundle(plan: Plan, store: Store, folder: Path) -> None:
     """Unpacks the task's files into the folder."""
     archive = folder.with_suffix(".tar.gz")
@@ -48,3 +60,25 @@ async def fetch_bundle(plan: Plan, store: Store, folder: Path) -> None:
         raise AttemptFailed(
             Outcome.SETUP_FAILED, "the task's bundle has no instruction.md: push the task again"
         )
+
+
+async def upload_and_report(
+    plan: Plan,
+    store: Store,
+    uploads: Iterable[Callable[[], Awaitable[None]]],
+    encode_report: Callable[[Failure | None], bytes],
+) -> bool:
+    """The sidecar's side of the commit protocol. Returns False if the attempt had a report already.
+
+    `encode_report` is given the failure of any upload. Raises AttemptFailed if the report cannot be written.
+    """
+    loop = asyncio.get_running_loop()
+    deadline, failure = loop.time() + plan.timeouts.store, None
+    persisted = (persist(each, plan.timeouts.store) for each in uploads)
+    for result in await asyncio.gather(*persisted, return_exceptions=True):
+        if isinstance(result, AttemptFailed):
+            failure = failure or result.failure
+        elif result is not None:
+            raise result
+    uri, data = Artifacts(plan.artifacts).report(plan.attempt), encode_report(failure)
+    return await persist(lambda: store.put_if_absent(uri, data), deadline - loop.time())

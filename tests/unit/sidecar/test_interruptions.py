@@ -95,10 +95,17 @@ async def test_a_report_that_cannot_be_written_goes_in_the_termination_message(p
 
 
 async def test_the_operators_claim_is_left_alone(pod):
-    pod.attempt.mkdir(parents=True)
-    (pod.attempt / "report.json").write_text('{"author": "operator"}')
-    assert (await pod.run("true")).author == "operator"
+    claim = f'mkdir -p {pod.attempt}; echo \'{{"author": "operator"}}\' > {pod.attempt}/report.json'
+    assert (await pod.run(claim)).author == "operator"
     assert not pod.last_words().committed
+
+
+async def test_a_pod_of_an_attempt_that_is_closed_runs_and_writes_nothing(pod):
+    pod.attempt.mkdir(parents=True)
+    (pod.attempt / "report.json").write_text("{}")
+    await pod.start(await pod.plan("true"))
+    assert [path.name for path in pod.attempt.iterdir()] == ["report.json"]
+    assert (pod.last_words().committed, pod.last_words().agent_started) == (False, False)
 
 
 async def test_a_fault_of_the_sidecars_own_is_a_disruption(pod, monkeypatch):

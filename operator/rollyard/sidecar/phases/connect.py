@@ -24,6 +24,7 @@ async def connect(attempt: Attempt, phase: Phase, _: PhaseResult) -> None:
     listeners = [runner_client.listen(attempt.paths.socket(each.name)) for each in plan.containers]
     log.info("attempt %d of %s: fetching the task %s", plan.attempt, plan.name, plan.task.name)
     try:
+        await transfers.check_open(plan, attempt.store)
         await transfers.fetch_bundle(plan, attempt.store, attempt.bundle)
         attempt.instruction = (attempt.bundle / "instruction.md").read_bytes().decode(errors="replace")
         await attempt.recording.start(await read_model_key(attempt.paths.model_key))
