@@ -30,6 +30,7 @@ rules:
   - {apiGroups: [rollyard.dev], resources: [rollouts/status, benchmarks/status], verbs: [patch]}
   - {apiGroups: [rollyard.dev], resources: [rollouts/finalizers, benchmarks/finalizers], verbs: [update]}
   - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, create, patch, delete]}
+  - {apiGroups: [""], resources: [pods/log], verbs: [get]}  # to ask whether a pod's node still answers
   - {apiGroups: [""], resources: [events], verbs: [create]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -1,6 +1,7 @@
 """The operator's life: stand by, lead, and hand over."""
 
 import asyncio
+import gc
 import logging
 import os
 import signal
@@ -14,6 +15,7 @@ from rollyard.controller.dispatch import Dispatcher
 from rollyard.controller.pods import network_check
 from rollyard.controller.runtime import health, watching
 from rollyard.controller.runtime.context import Context
+from rollyard.controller.runtime.kopf_watch import run_watches
 from rollyard.controller.runtime.leader import Lease
 from rollyard.kube.client import Kube
 from rollyard.util.concurrency import first_of
@@ -23,6 +25,7 @@ log = logging.getLogger(__name__)
 
 WORKERS = 32
 
+_ALLOCATIONS_PER_COLLECTION = 20_000  # Python 3.11 has 700
 _STUCK_SECONDS = 600
 _UNINSTALL_TIMEOUT = 75
 _HOME_GONE_TIMEOUT = 10  # well within the pod's grace period
@@ -31,20 +34,18 @@ _HOME_GONE_TIMEOUT = 10  # well within the pod's grace period
 class Operator:
     """One replica. If any of its parts ends, so does the process, and the kubelet starts it again."""
 
-    def __init__(self, context: Context, *, uninstalling: bool) -> None:
-        self._context = context
-        context.uninstalling = uninstalling
-        # A restarted container keeps its pod's name, and so takes its own Lease back at once.
-        identity = os.environ.get("POD_NAME") or f"{socket.gethostname()}-{os.getpid()}"
+    def __init__(self, context: Context, identity: str, watches: watching.Watches = run_watches) -> None:
+        self._context, self._watches = context, watches
         settings = context.settings
         self._lease = Lease(context.kube, settings.operator_namespace, settings.operator_name, identity)
         self._stopping = asyncio.Event()
         self.ready = False
 
+    def stop(self) -> None:
+        self._stopping.set()
+
     async def run(self) -> None:
         context = self._context
-        for number in (signal.SIGTERM, signal.SIGINT):
-            asyncio.get_running_loop().add_signal_handler(number, self._stopping.set)
         log.info("rollyard %s serves %s", __version__, ", ".join(context.tenants))
         if context.uninstalling:
             await uninstall.stop_operator(context)
@@ -54,9 +55,8 @@ class Operator:
             await first_of(self._lease.acquire(), self._stopping.wait())
             if not self._stopping.is_set():
                 context.metrics.leader.set(1)
-                await first_of(
-                    self._lease.hold(), watching.watch(context), context.events.send(), self._lead()
-                )
+                watch = watching.watch(context, self._watches)
+                await first_of(self._lease.hold(), watch, context.events.send(), self._lead())
         finally:
             await self._lease.release()
         log.info("stopped")
@@ -84,14 +84,25 @@ class Operator:
             await uninstall.drain(self._context, _HOME_GONE_TIMEOUT)
 
 
+def collect_rarely() -> None:
+    """Has the garbage collector run less often. The cache is many long-lived objects with no cycles."""
+    gc.freeze()
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+
+
 async def run(
     settings: Settings, store_options: Mapping[str, str], *, host: str | None, port: int, uninstalling: bool
 ) -> None:
     """Runs the operator until it is told to stop, or has finished an uninstall."""
+    collect_rarely()
     async with await Kube.connect() as kube:
         context = Context(kube, settings, store_options)
         if pod_ip := os.environ.get("POD_IP"):
             context.address = pod_ip, port
-        operator = Operator(context, uninstalling=uninstalling)
+        context.uninstalling = uninstalling
+        # A restarted container keeps its pod's name, and so takes its own Lease back at once.
+        operator = Operator(context, os.environ.get("POD_NAME") or f"{socket.gethostname()}-{os.getpid()}")
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, operator.stop)
         async with health.serve(context, host, port, lambda: operator.ready):
             await operator.run()

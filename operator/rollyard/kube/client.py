@@ -150,6 +150,21 @@ class Kube:
         params: Mapping[str, str] | None = None,
         content_type: str = "application/json",
     ) -> Object:
+        """One call whose answer is an object."""
+        return msgspec.json.decode(
+            await self.send(method, path, body, params=params, content_type=content_type), type=Object
+        )
+
+    async def send(
+        self,
+        method: str,
+        path: str,
+        body: object = None,
+        *,
+        params: Mapping[str, str] | None = None,
+        content_type: str = "application/json",
+    ) -> bytes:
+        """One call, whatever its answer holds."""
         data = None if body is None else msgspec.json.encode(body)
         headers = {"Content-Type": content_type, "Accept": "application/json"}
         try:
@@ -164,7 +179,7 @@ class Kube:
             ) from error
         if response.status >= 400:
             raise _refusal(response.status, payload)
-        return msgspec.json.decode(payload, type=Object)
+        return payload
 
     async def _authorize(
         self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType

@@ -33,7 +33,7 @@ def operator_grants(chart):
 
 
 def test_the_operator_has_no_secrets_no_exec_and_no_pods_outside_the_served_namespaces(chart):
-    served = {"pods", "events", "agentspecs"}
+    served = {"pods", "pods/log", "events", "agentspecs"}
     served |= {kind + part for kind in ("rollouts", "benchmarks") for part in ("", "/status", "/finalizers")}
     expected = {(namespace, resource) for namespace in "ab" for resource in served}
     expected |= {("home", resource) for resource in ("leases", "namespaces", "deployments/scale")}

@@ -133,8 +133,7 @@ class BenchmarkRun:
     async def _lingers(self, slot: Slot) -> bool:
         """Whether a Rollout that the cache lacks exists after all, or has a pod still to give a result."""
         namespace, name = self.plan.namespace, self._name(slot)
-        if child := await self.context.kube.get(ROLLOUTS, namespace, name):
-            self.context.cache.put(ROLLOUTS, child)
+        if await self.context.refresh(ROLLOUTS, namespace, name):
             return True
         return bool(self.context.cache.owned(PODS, namespace, ("Rollout", name)))
 

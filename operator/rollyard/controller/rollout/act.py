@@ -143,7 +143,7 @@ class Actor:
         context, rollout, observed = self._context, self._rollout, self._observed
         self._attempt()
         try:
-            name = await controls.request(context, rollout, agent)
+            name = await controls.request(context, rollout, agent, observed.control_folder)
         except KubeError as error:
             if _may_pass(error) or error.status == 404:
                 raise

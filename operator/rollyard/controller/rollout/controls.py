@@ -6,6 +6,7 @@ further, since whether tests work can change with the day, as when they install 
 """
 
 import hashlib
+import itertools
 
 from rollyard.api import names
 from rollyard.api.rollout import RUN_OPTIONS, TERMINAL_PHASES
@@ -13,6 +14,7 @@ from rollyard.attempts.controls import Control
 from rollyard.controller.rollout.view import RolloutView
 from rollyard.controller.runtime.context import Context, Key
 from rollyard.formats.benchmark import Slot
+from rollyard.formats.outcomes import Outcome
 from rollyard.formats.report import Report
 from rollyard.formats.result import Result
 from rollyard.kube.client import ROLLOUTS, Object
@@ -20,7 +22,7 @@ from rollyard.storage import layout
 from rollyard.storage.store import Store
 
 
-def folder_of(rollout: RolloutView) -> str:
+def _folder_of(rollout: RolloutView) -> str:
     """Where its control's files go: by the task's digest and the retry round, for a Benchmark's Rollout."""
     slots, _, name = rollout.artifacts.uri.rpartition("/")
     if not (rollout.shares_folder and (slot := Slot.parse(name))):
@@ -29,17 +31,24 @@ def folder_of(rollout: RolloutView) -> str:
     return layout.join(slots.rpartition("/")[0], "controls", f"{digest}-r{slot.round}")
 
 
-async def load(store: Store, rollout: RolloutView) -> Control | None:
-    """How its control ended, if it has."""
-    artifacts = layout.Artifacts(folder_of(rollout))
-    if not (result := await store.load(artifacts.result, Result)):
-        return None
-    return Control(result.outcome, result.message, await store.load(artifacts.report(result.attempt), Report))
+async def load(store: Store, rollout: RolloutView) -> tuple[str, Control | None]:
+    """Its control's folder, and how that control ended, if it has.
+
+    One that was cancelled, as when those that first waited for it were, shows nothing. Another follows it.
+    """
+    first = folder = _folder_of(rollout)
+    numbers = itertools.count(2)
+    while result := await store.load(layout.Artifacts(folder).result, Result):
+        if result.outcome != Outcome.CANCELLED:
+            report = await store.load(layout.Artifacts(folder).report(result.attempt), Report)
+            return folder, Control(result.outcome, result.message, report)
+        folder = f"{first}-{next(numbers)}"
+    return folder, None
 
 
-def build_control(rollout: RolloutView, agent: str) -> Object:
+def build_control(rollout: RolloutView, agent: str, folder: str) -> Object:
     """The control's manifest. The agent's time limit is left out, since it was not set for a solution."""
-    folder, metadata = folder_of(rollout), rollout.item["metadata"]
+    metadata = rollout.item["metadata"]
     spec = {key: rollout.spec[key] for key in (*RUN_OPTIONS, "task") if key in rollout.spec and key != "tags"}
     spec["timeouts"] = {key: value for key, value in spec.get("timeouts", {}).items() if key != "agent"}
     if dataset := spec["task"].get("dataset"):
@@ -62,9 +71,9 @@ def build_control(rollout: RolloutView, agent: str) -> Object:
     }
 
 
-async def request(context: Context, rollout: RolloutView, agent: str) -> str:
+async def request(context: Context, rollout: RolloutView, agent: str, folder: str) -> str:
     """Creates the control, or joins the Rollouts that own it and wait for it. Returns its name."""
-    body = build_control(rollout, agent)
+    body = build_control(rollout, agent, folder)
     name, (reference,) = body["metadata"]["name"], body["metadata"]["ownerReferences"]
     if not (control := context.cache.get(ROLLOUTS, rollout.namespace, name)):
         await context.create(ROLLOUTS, rollout.namespace, body)

@@ -109,7 +109,8 @@ def decide(observed: Observed, now: float) -> Action:
 def _keep_waiting(observed: Observed, state: Wait, now: float) -> KeepWaiting:
     seconds = state.until and state.until - now
     if observed.facts and is_young(observed.facts, now):
-        seconds = _PEEK_EVERY_SECONDS
+        # The older the pod, the less a second matters, and each look costs a read of the store.
+        seconds = max(_PEEK_EVERY_SECONDS, (now - (observed.facts.capture.started_at or now)) / 3)
     elif observed.rollout.is_control:
         seconds = min(seconds or _CONTROL_EVERY_SECONDS, _CONTROL_EVERY_SECONDS)
     # The sidecar stops first, so that Cancelled means that no model call is in flight.

@@ -15,7 +15,7 @@ from rollyard.controller.runtime.context import Context
 from rollyard.formats import codec
 from rollyard.formats.outcomes import Failure, Outcome
 from rollyard.formats.result import Result
-from rollyard.kube.client import PODS, KubeError, Object
+from rollyard.kube.client import PODS, ROLLOUTS, KubeError, Object
 from rollyard.storage import layout
 from rollyard.storage.store import StoreError
 from rollyard.util.timestamps import seconds
@@ -110,6 +110,9 @@ async def _close_orphan(context: Context, pod: Object) -> float | None:
     draft, facts = record_of(pod), read_pod(pod)
     held = names.POD_FINALIZER in pod["metadata"].get("finalizers", ())
     if draft and held and is_own_folder(context.tenants[namespace], draft.artifacts):
+        living = await context.refresh(ROLLOUTS, namespace, draft.name)
+        if living and living["metadata"]["uid"] == draft.uid:
+            return 0  # the pod was seen before its Rollout
         if facts.deleted_at is None:
             await stop(context, pod)
             return 0

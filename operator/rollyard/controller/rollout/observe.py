@@ -2,8 +2,10 @@
 
 import asyncio
 import contextlib
-from dataclasses import dataclass
+import functools
+from dataclasses import dataclass, replace
 
+from rollyard.api import names
 from rollyard.attempts.classify import is_graded
 from rollyard.attempts.controls import Control
 from rollyard.attempts.pod_facts import PodFacts, read_pod
@@ -15,11 +17,14 @@ from rollyard.controller.rollout.view import RolloutView
 from rollyard.controller.runtime.context import Context
 from rollyard.formats.report import Report
 from rollyard.formats.result import Result
-from rollyard.kube.client import AGENT_SPECS, PODS, Object
+from rollyard.kube.client import AGENT_SPECS, PODS, KubeError, Object
 from rollyard.storage.store import Store, StoreError
 from rollyard.util.durations import parse_duration
+from rollyard.util.retry import retry
 
 _PEEK_SECONDS = 2
+_KUBELET_SECONDS = 10
+_ASK_EVERY = 60  # seconds, since a pod that stays unready would show no sign of a real loss
 
 
 @dataclass(frozen=True)
@@ -35,25 +40,24 @@ class Observed:
     progress: Wait | Over | None = None  # of the pod
     report: Report | None = None
     control: Control | None = None
+    control_folder: str = ""  # where that control's files are, or are to go
 
 
 async def observe(context: Context, rollout: RolloutView, pod: Object | None) -> Observed:
     """`pod` is the current attempt's, if the cache has it."""
     store, artifacts, attempt = context.stores[rollout.namespace], rollout.artifacts, rollout.attempt
-    result = report = state = control = None
+    result = report = control = None
+    folder = ""
     if not attempt and (rollout.shares_folder or rollout.reason):
         # A slot's folder outlives its Rollout, and one that was waiting may have ended just before a crash.
         result = await store.load(artifacts.result, Result)
-    # The cache may not have heard of a pod that an earlier leader made.
-    if attempt and not pod and (pod := await context.kube.get(PODS, rollout.namespace, attempt.pod_name)):
-        context.cache.put(PODS, pod)
-    if facts := read_pod(pod) if pod else None:
-        now, node_limit = context.now(), parse_duration(context.settings.node_lost_after)
-        # Time in a queue is not time spent starting.
-        opened_at = now if rollout.reason == GATED else rollout.opened_at or now
-        state = progress(
-            facts, now, opened_at=opened_at, start_limit=rollout.start_limit, node_limit=node_limit
-        )
+    facts = read_pod(pod) if pod else None
+    state = _progress(context, rollout, facts) if facts else None
+    # The cache may lack a pod that an earlier leader made, or be too far behind to give one up.
+    if attempt and (not facts or (isinstance(state, Over) and not facts.ended)):
+        pod = await context.refresh(PODS, rollout.namespace, attempt.pod_name)
+        facts = read_pod(pod) if pod else None
+        state = await _checked_progress(context, rollout, facts, attempt.pod_name) if facts else None
     report_uri = artifacts.report(attempt.number if attempt else 1)
     if facts and isinstance(state, Wait):
         if facts.capture.state == "terminated" or (is_young(facts, context.now()) and not context.queue):
@@ -61,9 +65,38 @@ async def observe(context: Context, rollout: RolloutView, pod: Object | None) ->
     elif (attempt or rollout.shares_folder) and not result:
         report = await store.load(report_uri, Report)
         if report and report.control and report.agent and not is_graded(report):
-            control = await controls.load(store, rollout)
+            folder, control = await controls.load(store, rollout)
     cancelled, agent = _cancelled(context, rollout), _agent(context, rollout)
-    return Observed(rollout, cancelled, agent, result, pod, facts, state, report, control)
+    return Observed(rollout, cancelled, agent, result, pod, facts, state, report, control, folder)
+
+
+def _progress(context: Context, rollout: RolloutView, facts: PodFacts) -> Wait | Over:
+    now, node_limit = context.now(), parse_duration(context.settings.node_lost_after)
+    # Time in a queue is not time spent starting.
+    opened_at = now if rollout.reason == GATED else rollout.opened_at or now
+    return progress(facts, now, opened_at=opened_at, start_limit=rollout.start_limit, node_limit=node_limit)
+
+
+async def _checked_progress(context: Context, rollout: RolloutView, facts: PodFacts, pod: str) -> Wait | Over:
+    """Takes a node for lost only if its kubelet does not answer, which a request for a log tries.
+
+    A node's brief absence marks its pods unready, and the kubelet does not always take that back.
+    """
+    state = _progress(context, rollout, facts)
+    if facts.node_silent_since is None or isinstance(state, Wait):
+        return state
+    path, query = PODS.path(rollout.namespace, pod), {"container": names.CAPTURE_CONTAINER, "limitBytes": "1"}
+    ask = functools.partial(context.kube.send, "GET", f"{path}/log", params=query)
+    try:
+        async with asyncio.timeout(_KUBELET_SECONDS):
+            await retry(ask, when=lambda error: isinstance(error, KubeError), seconds=2)
+    except (KubeError, TimeoutError):
+        return state
+    state, due = (
+        _progress(context, rollout, replace(facts, node_silent_since=None)),
+        context.now() + _ASK_EVERY,
+    )
+    return state._replace(until=min(state.until or due, due)) if isinstance(state, Wait) else state
 
 
 async def _peek(store: Store, uri: str) -> Report | None:

@@ -51,10 +51,15 @@ class RolloutReconciler:
 
     async def _wait_for_store(self, namespace: str, name: str, pod: Object | None, error: Exception) -> None:
         context = self._context
-        if pod and finalize.is_overdue(pod, context.now()):
-            await finalize.release(context, pod)
+        overdue = pod and finalize.is_overdue(pod, context.now())
         # From the status as it was written: the step that failed may have left changes half made.
-        if (item := context.cache.get(ROLLOUTS, namespace, name)) and (
-            rollout := self._view(item)
-        ).reason != STORE_DOWN:
-            await show(context, rollout, STORE_DOWN, f"waiting for the store: {error}")
+        item = context.cache.get(ROLLOUTS, namespace, name)
+        if item and item["status"].get("phase") not in TERMINAL_PHASES:
+            rollout = self._view(item)
+            if pod and overdue and finalize.is_current(item, pod):
+                # Or the attempt would get a second pod, while the first may still run on a lost node.
+                rollout.status.phase = "Running"
+            if overdue or rollout.reason != STORE_DOWN:
+                await show(context, rollout, STORE_DOWN, f"waiting for the store: {error}")
+        if pod and overdue:
+            await finalize.release(context, pod)

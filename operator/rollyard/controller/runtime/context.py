@@ -68,6 +68,12 @@ class Context:
         self.cache.put(kind, created)
         return created
 
+    async def refresh(self, kind: Kind, namespace: str, name: str) -> Object | None:
+        """Asks the API server for an object, for a step that must not rest on a stale cache."""
+        if item := await self.kube.get(kind, namespace, name):
+            self.cache.put(kind, item)
+        return item
+
     async def delete(self, kind: Kind, item: Object, *, grace: int | None = None) -> None:
         """Deletes this very object, never a later one of its name, and shows that in the cache at once."""
         metadata = item["metadata"]

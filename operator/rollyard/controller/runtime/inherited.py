@@ -4,6 +4,8 @@ The chart's defaults are fixed when the Benchmark starts, so that one mean never
 model's endpoint is the opposite: it is looked up for each attempt, so that a run can follow its server.
 """
 
+import functools
+
 from pydantic import ValidationError
 
 from rollyard.api import names
@@ -24,13 +26,17 @@ def settings_for(rollout: Object, settings: Settings) -> Settings:
     text = rollout["metadata"].get("annotations", {}).get(names.PINNED_ANNOTATION)
     if text is None:
         return settings
+    return settings.model_copy(update=_parse_pinned(text))
+
+
+@functools.lru_cache(maxsize=64)
+def _parse_pinned(text: str) -> dict[str, object]:
     try:
-        pinned = PinnedSettings.model_validate_json(text)
+        return dict(PinnedSettings.model_validate_json(text))
     except ValidationError as error:
         raise RollyardError(
             f"the annotation {names.PINNED_ANNOTATION} is the operator's, and was changed: {explain(error)}"
         ) from error
-    return settings.model_copy(update=dict(pinned))
 
 
 def benchmark_of(cache: Cache, rollout: Object) -> Object | None:

@@ -13,6 +13,7 @@ K = TypeVar("K", bound=Hashable)
 
 _FIRST_BACKOFF = 0.25
 _MAX_BACKOFF = 15.0
+_SHORTEST_DELAY = 0.001  # a timer can fire a hair early, and its key would then spin until it is due
 
 
 def loop_time() -> float:
@@ -62,6 +63,7 @@ class WorkQueue(Generic[K]):
             if key in self._wanted:
                 self._line.put_nowait(key)
             elif delay is not None:
+                delay = max(delay, _SHORTEST_DELAY)
                 self._timers[key] = asyncio.get_running_loop().call_later(delay, self.add, key)
             await asyncio.sleep(0)  # a long line of keys that need no I/O must not starve the lease
 

@@ -70,6 +70,9 @@ async def test_a_control_ends_when_the_last_that_waits_for_it_does(world):
     await world.change("b", cancel=True)
     await asyncio.sleep(120)
     assert (controls(world), world.names(PODS)) == ([], [])
+    await fail_tests(world, "c", "t0-a0-n2")  # the one that was cancelled leaves no doubt on a later rollout
+    await world.end(report(control=None), *controls(world))
+    assert ending(world, "c") == ("TestsAborted", 0)
 
 
 async def test_waiting_for_a_control_holds_up_no_drain(world):

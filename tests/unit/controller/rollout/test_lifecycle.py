@@ -146,6 +146,38 @@ async def test_a_lost_node_is_waited_for_and_named(world):
     assert "spot-7 has not been ready for 5m" in world.status()["attempts"][0]["message"]
 
 
+async def test_a_pod_that_stays_unready_runs_on_while_its_kubelet_answers(world):
+    world.kubelet_answers = True
+    await world.apply()
+    silent = {"type": "Ready", "status": "False", "lastTransitionTime": timestamp(now())}
+    await world.start(conditions=[silent, {"type": "ContainersReady", "status": "True"}])
+    await asyncio.sleep(1000)
+    assert (world.reason(), world.status()["attempt"]) == ("Running", 1)
+    world.kubelet_answers = False
+    await asyncio.sleep(70)
+    assert world.status()["attempts"][0]["outcome"] == "Disrupted"
+
+
+async def test_a_pod_is_not_given_up_on_the_word_of_a_stale_cache(world):
+    await world.apply(timeouts={"start": "1m"})
+    put, world.context.cache.put = world.context.cache.put, lambda *_: None
+    await world.start()
+    world.context.cache.put = put
+    await asyncio.sleep(100)
+    assert ending(world) == ("Running", None, None, 1)
+
+
+async def test_a_pod_that_is_seen_before_its_rollout_is_no_orphan(world):
+    await world.apply()
+    await world.start()
+    world.stop()
+    rollout = world.objects.pop((ROLLOUTS, "r"))
+    world.restart()
+    world.objects[ROLLOUTS, "r"] = rollout
+    await asyncio.sleep(100)
+    assert "deletionTimestamp" not in world.pod()["metadata"]
+
+
 async def test_a_store_outage_holds_no_drain_for_good_and_loses_no_committed_reward(world):
     await world.apply()
     await world.start()

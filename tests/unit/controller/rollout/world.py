@@ -68,6 +68,7 @@ class World:
     def __init__(self):
         self.objects, self.writes, self.created = {}, [], []
         self.refuse = {}  # a kind, to the error that creating one meets
+        self.kubelet_answers = False
         self.crash_after = None  # so many writes
         self.store, self._versions, self._worker = MemoryStore(self), itertools.count(1), None
         tenant = {"name": "ns", "store": {"url": "s3://bucket"}}
@@ -195,6 +196,10 @@ class World:
             self.wrote("delete")
             return left
         return None
+
+    async def send(self, method, path, params):
+        if not self.kubelet_answers:
+            raise KubeError(500, "cannot reach the kubelet")
 
     async def request(self, method, path, patch, content_type):
         parts = path.split("/")
