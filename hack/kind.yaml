@@ -2,6 +2,10 @@
 apiVersion: kind.x-k8s.io/v1alpha4
 kind: Cluster
 featureGates: {ImageVolume: true}
+containerdConfigPatches:
+  - |
+    [plugins."io.containerd.grpc.v1.cri".registry]
+    config_path = "/etc/containerd/certs.d"
 nodes:
   - role: control-plane
     image: kindest/node:v1.34.3

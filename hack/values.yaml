@@ -7,6 +7,9 @@ store:
     persistence: {enabled: false}
     resources:
       requests: {cpu: 50m, memory: 64Mi}
+builds:
+  resources:
+    requests: {cpu: 10m, memory: 64Mi, ephemeral-storage: 1Mi}
 defaults:
   resources:
     requests: {cpu: 2m, memory: 16Mi, ephemeral-storage: 1Mi}

@@ -24,6 +24,9 @@ crds:
 #       options: {}               # merged over store.options
 #     datasetPrefixes: []         # URL/datasets by default; the first is where pushes go
 #     serviceAccountName: ""      # for rollout pods, which never get its token
+#     builds:
+#       repository: ""            # builds.repository/NAME by default
+#       secretName: ""            # builds.secretName by default
 #     users: []                   # RBAC subjects, added to the top-level list
 namespaces: []
 # RBAC subjects that may use the CLI and the client in every served namespace.
@@ -61,6 +64,31 @@ store:
       limits: {memory: 2Gi}
     nodeSelector: {}
     tolerations: []
+
+# Builds in the cluster, for tasks that have only a Dockerfile.
+builds:
+  # HOST/PATH turns them on. Each namespace's images and layer cache go to HOST/PATH/NAMESPACE.
+  repository: ""
+  # A kubernetes.io/dockerconfigjson Secret in each served namespace, with the login for that repository
+  # and for any private base images. A key ca.crt adds a certificate authority. No Dockerfile can read it.
+  secretName: ""
+  # Any image with sh and buildah 1.33 or later. Build it from images/builder.
+  image: localhost/rollyard/builder:0.1.0
+  parallelism: 8  # in each namespace
+  resources:
+    requests: {cpu: 500m, memory: 1Gi, ephemeral-storage: 5Gi}
+    limits: {memory: 8Gi}
+  pod: {}  # as a Rollout's spec.pod, over defaults.pod
+  env: {}  # such as HTTPS_PROXY. Dockerfiles can read these.
+  # Where base images really come from, such as {docker.io: mirror.example.com/hub}.
+  mirrors: {}
+  # Registries that have no TLS, as HOST:PORT.
+  plainHTTP: []
+  # Egress rules for builds, which otherwise reach only public addresses: list a private registry here.
+  extraEgress: []
+  # Set it where nodes confine every pod with AppArmor or seccomp, which stops buildah. Builds gain no
+  # capability, but Pod Security `baseline` no longer admits them.
+  unconfined: false
 
 # For whatever a Rollout and its task.toml leave unset.
 defaults:

@@ -4,7 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from hack.dev import builders, demo, images, releases, suite
+from hack.dev import builders, demo, images, registries, releases, suite
 from hack.dev.lifecycle import deploy, down, undeploy, up
 from hack.dev.shell import DevError
 
@@ -46,7 +46,14 @@ def parser() -> argparse.ArgumentParser:
         "image", help="build and load images/NAME or hack/images/NAME, and print it"
     )
     command.add_argument("names", nargs="+", metavar="NAME")
-    command.set_defaults(run=lambda given: print(*map(images.ensure, given.names), sep="\n"))
+    command.add_argument(
+        "--push", action="store_true", help="to the cluster's registry, as a base for builds"
+    )
+    command.set_defaults(
+        run=lambda given: print(
+            *map(registries.publish if given.push else images.ensure, given.names), sep="\n"
+        )
+    )
     command = commands.add_parser("load-image", help="put an OCI or Docker image archive on the node")
     command.add_argument("archive", type=Path)
     command.set_defaults(run=lambda given: print(builders.load_archive(given.archive), end=""))

@@ -29,6 +29,10 @@ class Docker:
     def build(self, image: str, dockerfile: Path, context: Path, options: list[str]) -> None:
         run("docker", "build", "--tag", image, "--file", dockerfile, *options, context)
 
+    def push(self, image: str, to: str) -> None:
+        run("docker", "tag", image, to)
+        run("docker", "push", to)
+
     def load(self, image: str) -> None:
         with tempfile.TemporaryDirectory() as folder:
             run("docker", "save", "--output", Path(folder, "image.tar"), image)
@@ -61,6 +65,9 @@ class Buildah:
     def build(self, image: str, dockerfile: Path, context: Path, options: list[str]) -> None:
         flags = ["--isolation", "chroot", "--layers", "--pull-never", "--force-rm"]
         run(*self._buildah, "bud", *flags, "--tag", image, "--file", dockerfile, *options, context)
+
+    def push(self, image: str, to: str) -> None:
+        run(*self.engine, "push", image, f"docker://{to}")
 
     def load(self, image: str) -> None:
         """Sends only the layers that the node lacks."""

@@ -11,11 +11,18 @@ from pydantic import Field, StringConstraints
 from rollyard.api.base import ApiModel, Duration, Image, Name, Uri
 from rollyard.api.presets import ModelPresetName
 from rollyard.api.rollout import Resources, Toleration
-from rollyard.api.settings import Defaults
+from rollyard.api.settings import BuildSettings, Defaults
 
 _Strings = dict[str, str]
 _Objects = list[dict[str, Any]]
 _Namespace = Annotated[str, StringConstraints(max_length=63, pattern=r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$")]
+# A registry's host has a dot or a port, and the path has no tag.
+_Repository = Annotated[
+    str,
+    StringConstraints(
+        max_length=190, pattern=r"^([-a-zA-Z0-9]+[.:][-a-zA-Z0-9.:]+(/[a-z0-9][-a-z0-9._]*)+)?$"
+    ),
+]
 # Options are published in a ConfigMap and in every pod's spec.
 _CREDENTIAL = "(?i)secret|token$|access_key|account_key|master_key|sas_key"
 _Options = Annotated[_Strings, Field(json_schema_extra={"propertyNames": {"not": {"pattern": _CREDENTIAL}}})]
@@ -44,11 +51,21 @@ class NamespaceStore(ApiModel):
     options: _Options | None = None
 
 
+class NamespaceBuilds(ApiModel):
+    repository: _Repository = ""
+    secret_name: Name | Literal[""] = ""
+
+
+class Builds(NamespaceBuilds, BuildSettings):
+    extra_egress: _Objects
+
+
 class ServedNamespace(ApiModel):
     name: _Namespace
     store: NamespaceStore | None = None
     dataset_prefixes: list[Uri] | None = None
     service_account_name: Name | Literal[""] = ""
+    builds: NamespaceBuilds | None = None
     users: list[Subject] | None = None
 
 
@@ -126,6 +143,7 @@ class Values(ApiModel):
     namespaces: list[ServedNamespace]
     users: list[Subject]
     store: Store
+    builds: Builds
     defaults: Defaults
     capture_resources: Resources | None = None
     node_lost_after: Duration

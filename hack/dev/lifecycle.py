@@ -34,12 +34,14 @@ def up(names: Sequence[str]) -> None:
         programs = pool.submit(tools.cluster_programs, kind)
         tools.system_packages(kind)
         # The toolchains share their first stage, which is built once only if they take turns.
-        builds = pool.map(lambda group: list(map(images.build, group)), [["rollyard"], ["task"], names])
+        builds = pool.map(
+            lambda group: list(map(images.build, group)), [["rollyard"], ["task", "builder"], names]
+        )
         programs.result()
         nodes.start()
         releases.store_image()
         list(builds)
-        list(pool.map(images.ensure, ["rollyard", "task", *names]))
+        list(pool.map(images.ensure, ["rollyard", "task", "builder", *names]))
     say("installing the chart")
     deploy(NAMESPACE, crds=True)
 

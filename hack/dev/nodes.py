@@ -5,9 +5,18 @@ import json
 import os
 import sys
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from hack.dev.shell import CACHE, ROOT, DevError, locked, program, run, say, succeeds
+
+
+class Registry(NamedTuple):
+    """An image registry without TLS, by the address at which pods and nodes reach it."""
+
+    address: str
+    user: str = ""
+    password: str = ""
 
 
 class Native:
@@ -46,6 +55,13 @@ class Native:
         """The name of its image registry, on this machine and on its nodes alike."""
         return self.control("registry").strip()
 
+    def registry_for_pods(self) -> Registry:
+        return Registry(self.registry().replace("localhost", "10.200.0.1"))
+
+    def build_registry(self) -> Registry:
+        with locked("build-registry"):
+            return Registry(*self.control("build-registry").split())
+
     def reach(self, url: str) -> str:
         """The URL by which pods reach a server outside. The node has no route out, so it is relayed."""
         parts = urlsplit(url)
@@ -60,6 +76,7 @@ class Kind:
 
     kind = "kind"
     _name = "rollyard"
+    _registry = "rollyard-registry"
     _state = CACHE / "kind"
     kubeconfig = _state / "kubeconfig"
     audit_log = _state / "log/audit.jsonl"
@@ -78,14 +95,32 @@ class Kind:
         config = config.replace("$LOGS", json.dumps(str(self.audit_log.parent)))
         options = ["--name", self._name, "--kubeconfig", str(self.kubeconfig), "--wait", "3m"]
         run("kind", "create", "cluster", "--config", "-", *options, stdin=config)
+        network = ["--network", "kind", "--publish", "127.0.0.1::5000"]
+        run("docker", "run", "--detach", "--name", self._registry, *network, "docker.io/library/registry:3")
+        address = self.registry_for_pods().address
+        for name in (address, self.registry()):
+            write = 'mkdir -p "$1" && cat >"$1/hosts.toml"'
+            folder = f"/etc/containerd/certs.d/{name}"
+            run(*self.command("sh", "-c", write, "-", folder), stdin=f'server = "http://{address}"\n')
 
     def down(self) -> None:
         if self._state.exists():
             run("kind", "delete", "cluster", "--name", self._name, "--kubeconfig", self.kubeconfig)
+            succeeds("docker", "rm", "--force", "--volumes", self._registry)
             run("rm", "-rf", self._state)
 
     def command(self, *arguments: str) -> list[str]:
         return [program("docker"), "exec", "-i", f"{self._name}-control-plane", *arguments]
+
+    def registry(self) -> str:
+        """The name of its image registry, on this machine and on its nodes alike."""
+        return f"localhost:{run('docker', 'port', self._registry, '5000').strip().rpartition(':')[2]}"
+
+    def registry_for_pods(self) -> Registry:
+        template = "{{.NetworkSettings.Networks.kind.IPAddress}}"
+        return Registry(f"{run('docker', 'inspect', '--format', template, self._registry).strip()}:5000")
+
+    build_registry = registry_for_pods
 
     def reach(self, url: str) -> str:
         if urlsplit(url).hostname in ("localhost", "127.0.0.1", "::1"):

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import yaml
 
-from hack.dev import builders, images, nodes
+from hack.dev import builders, images, nodes, registries
 from hack.dev.api import Api, Object, until
 from hack.dev.shell import CACHE, DEV, ROOT, TOOLS, DevError
 from rollyard.api.presets import MODEL_PRESETS
@@ -58,6 +58,7 @@ def install(namespace: str, values: Object | None = None, *options: str) -> None
         "toolchains": {preset: images.reference(preset) for preset in toolchains()},
         "store": {"bundled": store},
         "crds": {"install": False},
+        "builds": registries.prepare_builds(namespace, values or {}),
     }
     _forget_interrupted_revision(namespace)
     command = ["upgrade", "--install", RELEASE, str(CHART), "--namespace", namespace, "--reset-values"]

@@ -48,7 +48,7 @@ def tasks(image):
         },
         "compose": plain | {"environment/docker-compose.yaml": "services: {}\n"},
         "broken": plain | {"task.toml": "[agent\n"},
-        "unbuilt": {},
+        "unbuilt": {"environment/Dockerfile": "FROM localhost/rollyard/missing\n"},
     }
 
 

@@ -23,7 +23,7 @@ def outage(cluster, tmp_path_factory):
     cluster.apply({"kind": "AgentSpec", "metadata": {"name": name}, "spec": agent})
     write_task(tasks / "fine", cluster.task_image)
     write_task(tasks / "unlucky", cluster.task_image, instruction="unlucky")
-    write_task(tasks / "unbuilt", None)
+    write_task(tasks / "untested", cluster.task_image, grade=None)
     (template := tasks / "template.yaml").write_text("retries: 0\n")
     flags = ["--agent", name, "--name", name, "--template", template, "--min-graded", "50%"]
     arguments = ["run", tasks, *flags, "--parallelism", "1"]
@@ -35,7 +35,7 @@ def test_run_prints_plain_lines_and_scores_and_gates_on_what_was_graded(outage):
     done = outage.done
     assert done.returncode == 4, done.stderr
     assert "Only 1 of 3 were graded" in done.stderr
-    assert re.search("no image yet .*: unbuilt", done.stderr)
+    assert re.search("cannot run: untested: tests/test.sh is missing", done.stderr)
     assert f"/2] fine ({outage.name}): reward 1, Completed" in done.stderr
     assert "no reward (unscored), ModelUnavailable" in done.stderr
     assert "\x1b" not in done.stderr + done.stdout

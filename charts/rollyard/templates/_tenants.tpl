@@ -35,6 +35,13 @@
   {{- $prefixes := .datasetPrefixes | default (list (printf "%s/datasets" $own.url)) -}}
   {{- $tenant := dict "name" .name "store" $own "datasetPrefixes" $prefixes -}}
   {{- with .serviceAccountName }}{{ $_ := set $tenant "serviceAccountName" . }}{{ end -}}
+  {{- $shared := $.Values.builds.repository -}}
+  {{- with dig "builds" "repository" "" . | default (and $shared (printf "%s/%s" $shared .name)) -}}
+    {{- $_ := set $tenant "builds" (dict "repository" .) -}}
+  {{- end -}}
+  {{- with and $tenant.builds (dig "builds" "secretName" "" . | default $.Values.builds.secretName) -}}
+    {{- $_ := set $tenant.builds "secretName" . -}}
+  {{- end -}}
   {{- range append $prefixes $own.url -}}
     {{- if and $store.bundled.enabled (not (hasPrefix "s3://" .)) -}}
       {{- fail (printf "%s is not in the bundled store: write s3://..., or set store.bundled.enabled=false" .) -}}
@@ -42,6 +49,9 @@
   {{- end -}}
   {{- range $tenants -}}
     {{- if eq .name $tenant.name }}{{ fail (printf "namespaces lists %s twice" .name) }}{{ end -}}
+    {{- if and .builds $tenant.builds (eq .builds.repository $tenant.builds.repository) -}}
+      {{- fail (printf "namespaces %s and %s could overwrite each other's images: give each a builds.repository of its own" .name $tenant.name) -}}
+    {{- end -}}
     {{- $theirs := printf "%s/" .store.url -}}
     {{- $ours := printf "%s/" $own.url -}}
     {{- if or (hasPrefix $theirs $ours) (hasPrefix $ours $theirs) -}}
@@ -60,6 +70,7 @@
 {{- $_ := set $settings "imagePullPolicy" .Values.image.pullPolicy -}}
 {{- $_ := set $settings "storeRetryFor" .Values.store.retryFor -}}
 {{- $_ := set $settings "networkPolicy" (pick .Values.networkPolicy "enabled" "allowUnenforced") -}}
+{{- $_ := set $settings "builds" (omit .Values.builds "repository" "secretName" "extraEgress") -}}
 {{- $_ := set $settings "operatorNamespace" .Release.Namespace -}}
 {{- $_ := set $settings "operatorName" (printf "%s-operator" (include "rollyard.name" .)) -}}
 {{- $_ := set $settings "namespaces" (include "rollyard.tenants" . | fromJsonArray) -}}

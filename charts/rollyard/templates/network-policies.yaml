@@ -61,6 +61,18 @@ spec:
         - namespaceSelector: {}
         - ipBlock: {cidr: 0.0.0.0/0, except: [169.254.0.0/16]}
         - ipBlock: {cidr: "::/0", except: ["fe80::/10"]}
+{{- if and .builds $.Values.builds.extraEgress }}
+---
+# A build also reaches the private registries and package mirrors that are listed for it.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata: {{- include "rollyard.metadata" (list $ "build" .name) | nindent 2 }}
+spec:
+  podSelector:
+    matchLabels: {rollyard.dev/role: build}
+  policyTypes: [Egress]
+  egress: {{ toJson $.Values.builds.extraEgress }}
+{{- end }}
 ---
 # The operator checks that these policies are enforced: this pod must reach it, and a rollout's must not.
 apiVersion: networking.k8s.io/v1

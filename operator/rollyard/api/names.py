@@ -9,8 +9,8 @@ API_VERSION = f"{GROUP}/{VERSION}"
 ROLLOUT_LABEL = f"{GROUP}/rollout"
 ATTEMPT_LABEL = f"{GROUP}/attempt"
 BENCHMARK_LABEL = f"{GROUP}/benchmark"
-ROLE_LABEL = f"{GROUP}/role"  # rollout | import | probe-control; on every pod that the operator makes
-HELPER_LABEL = f"{GROUP}/helper"  # import | network-probe; which kind of helper a pod is
+ROLE_LABEL = f"{GROUP}/role"  # rollout | import | build | probe-control; on every pod that the operator makes
+HELPER_LABEL = f"{GROUP}/helper"  # import | build | network-probe; which kind of helper a pod is
 NETWORK_LABEL = f"{GROUP}/network"  # public | none; what the NetworkPolicies select on
 
 # On a Rollout that a Benchmark owns: its folder under the Benchmark's, and its agent's name there.
@@ -31,6 +31,7 @@ SANDBOX_CONTAINER = "sandbox"
 GRADER_CONTAINER = "grader"
 TOOLCHAIN_CONTAINER = "toolchain"
 HELPER_CONTAINER = "helper"
+BUILDER_CONTAINER = "builder"
 NETWORK_GUARD_CONTAINER = "network-guard"
 CONTAINERS = (
     CAPTURE_CONTAINER,
@@ -38,6 +39,7 @@ CONTAINERS = (
     GRADER_CONTAINER,
     TOOLCHAIN_CONTAINER,
     HELPER_CONTAINER,
+    BUILDER_CONTAINER,
     NETWORK_GUARD_CONTAINER,
 )
 

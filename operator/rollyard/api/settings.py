@@ -26,6 +26,15 @@ class TenantStore(ApiModel):
     service: StoreService | None = None
 
 
+class TenantBuilds(ApiModel):
+    """Where a namespace's builds push."""
+
+    repository: Image
+    """HOST/PATH, for this namespace alone."""
+    secret_name: Name | None = None
+    """A kubernetes.io/dockerconfigjson Secret in the namespace, for builds and for the nodes' pulls."""
+
+
 class Tenant(ApiModel):
     """A served namespace."""
 
@@ -34,6 +43,8 @@ class Tenant(ApiModel):
     dataset_prefixes: list[Uri] = Field(default_factory=list)
     """Where its datasets may lie. `rollyard tasks push` uses the first by default."""
     service_account_name: Name | None = None
+    builds: TenantBuilds | None = None
+    """Set if tasks that have only a Dockerfile are built in the cluster."""
 
 
 class DefaultTimeouts(ApiModel):
@@ -54,6 +65,19 @@ class NetworkSettings(ApiModel):
     """Whether the chart's NetworkPolicies are installed."""
     allow_unenforced: bool = False
     """Runs a task that asks for no network without checking that it has none. Its result says so."""
+
+
+class BuildSettings(ApiModel):
+    """How builds run, in every namespace that has them."""
+
+    image: Image = "localhost/rollyard/builder"
+    parallelism: int = Field(8, ge=1)
+    resources: Resources = Field(default_factory=Resources)
+    pod: PodOptions = Field(default_factory=PodOptions)
+    env: dict[str, str] = Field(default_factory=dict)
+    mirrors: dict[str, str] = Field(default_factory=dict)
+    plain_http: list[str] = Field(default_factory=list, alias="plainHTTP")
+    unconfined: bool = False
 
 
 class PinnedSettings(ApiModel):
@@ -80,6 +104,7 @@ class Settings(PinnedSettings):
     keep_finished: int = Field(200, ge=0)
     """How many finished Rollouts a Benchmark keeps before it prunes the oldest."""
     network_policy: NetworkSettings = Field(default_factory=NetworkSettings)
+    builds: BuildSettings = Field(default_factory=BuildSettings)
     operator_namespace: Name
     operator_name: Name = "rollyard-operator"
     """The operator's Deployment and its Lease."""

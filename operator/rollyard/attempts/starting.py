@@ -11,6 +11,8 @@ from rollyard.util.durations import format_duration
 from rollyard.util.text import printable
 
 GATED = "SchedulingGated"
+BUILDING = "Building"
+UNTIMED = (GATED, BUILDING)  # waits that do not count as time to start
 
 _RUNNER_START_SECONDS = 2
 

@@ -95,12 +95,15 @@ async def _push(
     connection: Connection, chosen: list[Folder], request: TaskRequest, progress: ProgressDisplay, where: str
 ) -> str:
     progress.show(f"Reading {counted(len(chosen), 'task')}")
-    found = await sources.read_tasks(chosen, limit=request.select.limit, variables=request.variables)
+    builds = bool(connection.tenant.builds)
+    found = await sources.read_tasks(
+        chosen, limit=request.select.limit, variables=request.variables, builds=builds
+    )
     warnings = [(task.manifest.name, warning) for task in found.tasks for warning in task.warnings]
     for line in islice(shared.grouped("warning", warnings), _NOTES):
         progress.say(line, "yellow")
     faults = list(islice(shared.grouped("cannot run", [(t.name, t.reason) for t in found.broken]), _NOTES))
-    if lacking := [entry.name for entry in found.index.tasks if entry.lacks_image]:
+    if lacking := [entry.name for entry in found.index.tasks if entry.lacks_image and not builds]:
         faults.append(shared.lacking_images(lacking, where))
     if len(lacking) == len(found.tasks):
         raise TaskError(printing.plain("; ".join(faults)))

@@ -61,7 +61,9 @@ async def _benchmark_edits(connection: Connection, benchmark: Object) -> list[st
             edits += await _agent_edits(connection, agent.name, agent.spec, endpoint)
     if spec.dataset and (now := await connection.retried(lambda: index.read(store, plan.dataset))):
         try:
-            tasks, _ = select_tasks(now, spec.select, spec.images or {})
+            tasks, _ = select_tasks(
+                now, spec.select, spec.images or {}, builds=bool(connection.tenant.builds)
+            )
         except NothingToRun:
             tasks = []
         new, old = ({task.name: task.digest for task in each} for each in (tasks, plan.tasks))

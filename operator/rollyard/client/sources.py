@@ -61,10 +61,18 @@ def choose(tasks: Iterable[Folder], select: Select) -> list[Folder]:
 
 
 async def read_tasks(
-    chosen: Iterable[Folder], *, limit: int | None = None, variables: Mapping[str, str] | None = None
+    chosen: Iterable[Folder],
+    *,
+    limit: int | None = None,
+    variables: Mapping[str, str] | None = None,
+    builds: bool = False,
 ) -> TaskSet:
-    """Reads folders until `limit` of them can run. Their templates get `variables` and nothing else."""
-    rows = selection.up_to_limit((read_or_refuse(folder, variables) for folder in chosen), limit, can_run)
+    """Reads folders until `limit` of them can run. Their templates get `variables` and nothing else.
+
+    With `builds`, one without an image can run too.
+    """
+    read = (read_or_refuse(folder, variables) for folder in chosen)
+    rows = selection.up_to_limit(read, limit, lambda task: can_run(task, builds))
     found = TaskSet()
     while row := await asyncio.to_thread(next, rows, None):
         if isinstance(row, Broken):
@@ -74,9 +82,9 @@ async def read_tasks(
     return found
 
 
-def can_run(task: Task | Broken) -> bool:
+def can_run(task: Task | Broken, builds: bool = False) -> bool:
     """Whether a task counts towards a selection's limit."""
-    return isinstance(task, Task) and not index.entry_of(task.manifest).lacks_image
+    return isinstance(task, Task) and (builds or not index.entry_of(task.manifest).lacks_image)
 
 
 async def push(
@@ -85,6 +93,7 @@ async def push(
     """Stores the tasks unless they are there, and returns the dataset's URI."""
     rows, store = tasks.index, connection.store
     names = [*(entry.digest for entry in rows.tasks), *(entry.name for entry in rows.broken)]
+    names += [f"{recipe.seconds:g}" for task in tasks.tasks for recipe in task.recipes]  # in no digest
     uri = connection.dataset_uri(f"runs/{hashlib.sha256(chr(0).join(names).encode()).hexdigest()[:24]}")
     if not await through_outage(lambda: index.read(store, uri, only=""), retry_for):
         given: list[Task | Broken] = [*tasks.tasks, *tasks.broken]

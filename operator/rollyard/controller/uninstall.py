@@ -5,6 +5,7 @@ import contextlib
 import logging
 
 from rollyard.api.rollout import TERMINAL_PHASES
+from rollyard.controller.pods import build_pod, helper_pods
 from rollyard.controller.rollout.finalize import release
 from rollyard.controller.runtime import watching
 from rollyard.controller.runtime.context import Context, Key
@@ -58,6 +59,7 @@ async def release_all(context: Context) -> None:
     await watching.relist(context)
     pods = [pod for namespace in context.tenants for pod in context.cache.all(PODS, namespace)]
     await for_each(lambda pod: release(context, pod), pods, at_once=50)
+    await helper_pods.delete_helpers(context, build_pod.KIND, pods)
 
 
 def _unfinished(context: Context) -> list[Key]:

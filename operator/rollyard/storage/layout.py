@@ -9,6 +9,7 @@ TRAJECTORY = "trajectory.json"
 SAMPLES = "samples.jsonl"
 AGENT_LOG = "agent.log"
 GRADER_LOG = "grader.log"
+BUILD_LOG = "build.log"
 OUTPUTS = "outputs.tar.gz"
 
 

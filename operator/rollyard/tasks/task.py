@@ -1,7 +1,7 @@
 """From a task's files to its manifest and its bundle. Pure, but for reading the files' contents."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import msgspec
 
@@ -12,6 +12,7 @@ from rollyard.tasks.errors import TaskError, Unsupported
 from rollyard.tasks.harbor import config as configs
 from rollyard.tasks.harbor import environments, features, mcp, templates
 from rollyard.tasks.placements import SETUP_FILES
+from rollyard.tasks.recipes import Recipe, recipes_of
 from rollyard.tasks.tree import Tree
 
 MAX_MANIFEST_BYTES = 64 << 10  # it reaches the sidecar in one environment variable, which holds 128 KiB
@@ -26,6 +27,7 @@ class Task:
     instruction: str
     bundle: Tree
     warnings: list[str]
+    recipes: list[Recipe] = field(default_factory=list)  # of its environments that have no image
 
 
 def read_config(files: Tree) -> tuple[configs.TaskConfig, list[str]]:
@@ -49,7 +51,7 @@ def _assemble(
     name: str, files: Tree, config: configs.TaskConfig, variables: Mapping[str, str], warnings: list[str]
 ) -> Task:
     instruction = contents.instruction(files)
-    main, *own = environments.definitions(config, files)
+    main, *own = definitions = environments.definitions(config, files)
     bundle = {contents.INSTRUCTION: trees.file(instruction.encode())}
     for folder in ("solution", SETUP_FILES, *([] if own else ["tests"])):
         bundle |= contents.folder(files, folder)
@@ -94,7 +96,7 @@ def _assemble(
     bundle[_SEAL] = trees.file(_seal(manifest))
     bundles.check(bundle)
     manifest.digest = trees.digest(bundle)
-    return Task(manifest, instruction, bundle, list(dict.fromkeys(warnings)))
+    return Task(manifest, instruction, bundle, list(dict.fromkeys(warnings)), recipes_of(config, definitions))
 
 
 def _conceal(bundle: Tree, placements: list[Placement]) -> Tree:

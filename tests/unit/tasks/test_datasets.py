@@ -70,7 +70,7 @@ async def test_merge_keeps_the_other_tasks(uri, root):
 async def test_a_push_that_dies_changes_nothing_and_the_next_goes_on(uri, root, writes):
     before = (await datasets.push(Store(), uri, root)).index
     for name in "abc":
-        write_task(root / name, {"instruction.md": "Changed."})
+        write_task(root / name, {"instruction.md": "Changed.", "task.toml": 'environment.docker_image = "i"'})
     with pytest.raises(StoreError):
         await datasets.push(Watched(writes), uri, root, concurrency=1)
     assert await datasets.read_index(Store(), uri) == before
@@ -134,7 +134,7 @@ def test_list_gives_each_task_a_status_and_keeps_its_text_as_text(root):
     printed = cli("list", root, "--strict")
     assert printed.exit_code == 1
     assert "unknown key [red]\\x1b[2J" in printed.stderr
-    assert f"no image yet for 1 task (run `rollyard tasks build {root}`): c" in printed.stderr
+    assert f"no image yet for 1 task (run `rollyard tasks build {root}`, " in printed.stderr
 
 
 @pytest.mark.parametrize(

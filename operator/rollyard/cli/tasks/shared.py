@@ -42,5 +42,5 @@ def grouped(label: str, pairs: Iterable[tuple[str, str]]) -> Iterator[str]:
 
 def lacking_images(names: Sequence[str], folder: object) -> str:
     """Names the tasks that have no image, and the command that builds one."""
-    fix = f"run `rollyard tasks build {shlex.quote(str(folder))}`"
+    fix = f"run `rollyard tasks build {shlex.quote(str(folder))}`, unless the chart has builds.repository"
     return f"no image yet for {counted(len(names), 'task')} ({fix}): {listed(names, NAMED)}"

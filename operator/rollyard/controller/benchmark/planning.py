@@ -41,9 +41,10 @@ async def write_plan(
         origin = GitOrigin(url=spec.git.url, ref=spec.git.ref, path=spec.git.path, commit=commit)
     else:
         dataset = _allowed(spec.dataset.uri if spec.dataset else "", context.tenants[namespace])
+    builds = bool(context.tenants[namespace].builds)
     try:
         index = await datasets.read_index(context.stores[namespace], dataset)
-        tasks, broken = select_tasks(index, spec.select, spec.images or {})
+        tasks, broken = select_tasks(index, spec.select, spec.images or {}, builds=builds)
     except NothingToRun as error:
         raise PlanError(error.reason, str(error)) from error
     except (TaskError, codec.FormatError) as error:

@@ -10,9 +10,8 @@ _USER = 65532
 def pod_defaults(settings: Settings, tenant: Tenant, options: PodOptions | None = None) -> Object:
     """A pod's spec without its containers. Each field of `options` replaces the chart's default for it."""
     placement = settings.defaults.pod.dump() | (options.dump() if options else {})
-    pull_secrets = [{"name": name} for name in settings.image_pull_secrets] + placement.get(
-        "imagePullSecrets", []
-    )
+    named = [*settings.image_pull_secrets, tenant.builds and tenant.builds.secret_name]
+    pull_secrets = [{"name": name} for name in named if name] + placement.get("imagePullSecrets", [])
     spec = {key: value for key, value in placement.items() if key not in ("labels", "annotations")}
     if pull_secrets:
         spec["imagePullSecrets"] = list({secret["name"]: secret for secret in pull_secrets}.values())

@@ -10,7 +10,7 @@ from rollyard.api.rollout import AttemptStatus
 from rollyard.attempts.classify import classify
 from rollyard.attempts.controls import Control
 from rollyard.attempts.result import MAX_MESSAGE, final_status, make_result
-from rollyard.attempts.starting import GATED, Obstacle, refusal
+from rollyard.attempts.starting import GATED, UNTIMED, Obstacle, refusal
 from rollyard.attempts.verdict import Verdict
 from rollyard.controller.pods.builder import pod_name
 from rollyard.controller.pods.network_check import ASK_AGAIN_SECONDS, CHECKING
@@ -83,8 +83,8 @@ class Actor:
             raise
         except RollyardError as error:
             return await self._claim(Failure(outcome=Outcome.SETUP_FAILED, message=str(error)))
-        still_gated = isinstance(body, Obstacle) and body.reason == GATED
-        if rollout.reason in (STORE_DOWN, GATED) and not still_gated:
+        still_untimed = isinstance(body, Obstacle) and body.reason in UNTIMED
+        if rollout.reason in (STORE_DOWN, *UNTIMED) and not still_untimed:
             attempt.start_time = timestamp(context.now())
         if isinstance(body, Obstacle):
             return await self._blocked(body)
@@ -136,6 +136,8 @@ class Actor:
         rollout, attempt = self._rollout, self._attempt()
         if not rollout.attempt_is_written:
             await show(self._context, rollout, *STARTING)
+        if (facts := self._observed.facts) and not failure.recoverable:
+            await self._planner.builds.forget_unpullable(rollout.tenant, facts)
         await claim(self._store, rollout.artifacts, attempt.number, failure)
         return 0
 

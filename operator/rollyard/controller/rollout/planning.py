@@ -16,7 +16,9 @@ from rollyard.api.settings import Tenant
 from rollyard.attempts.plan import AttemptId, build_plan, isolation_of
 from rollyard.attempts.starting import Obstacle
 from rollyard.controller.pods.builder import build_pod, has_network, plan_variable, toolchain_image
+from rollyard.controller.pods.builds import Builds
 from rollyard.controller.pods.network_check import Clearance, NetworkCheck
+from rollyard.controller.rollout.images import with_built_images
 from rollyard.controller.rollout.view import RolloutView
 from rollyard.controller.runtime.inherited import with_endpoint
 from rollyard.controller.runtime.policy import check_dataset
@@ -35,8 +37,8 @@ _VOLUMES_SECONDS = 3600  # since a tag can come to mean another image
 class Planner:
     """Plans pods, and remembers what that took: tasks' manifests, and which images need volumes."""
 
-    def __init__(self, now: Callable[[], float], network: NetworkCheck) -> None:
-        self._now, self._network = now, network
+    def __init__(self, now: Callable[[], float], network: NetworkCheck, builds: Builds) -> None:
+        self._now, self._network, self.builds = now, network, builds
         self._manifests: OrderedDict[tuple[str, bytes], TaskManifest] = OrderedDict()
         self._volumes: dict[tuple[object, ...], tuple[float, dict[str, list[str]]]] = {}
 
@@ -63,6 +65,10 @@ class Planner:
             spec.task.dataset.digest = status.task_digest or spec.task.dataset.digest
         dataset, task = await self._task(spec.task, tenant, store)
         status.task_digest = task.digest
+        built = await with_built_images(self.builds, rollout, benchmark, store, dataset, task)
+        if isinstance(built, Obstacle):
+            return built
+        task = built
         isolation, toolchain = isolation_of(task, spec), bool(toolchain_image(agent, settings))
         verifier = task.verifier_environment if isolation == "Separate" else None
         network = task.environment.network and (not verifier or verifier.network)

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from rollyard.attempts.pod_facts import PodFacts
-from rollyard.attempts.starting import GATED, Obstacle, dead_runner, obstacle
+from rollyard.attempts.starting import UNTIMED, Obstacle, dead_runner, obstacle
 from rollyard.formats.outcomes import Failure, Outcome
 from rollyard.util.durations import format_duration
 
@@ -74,7 +74,7 @@ def blocked_by(blocked: Obstacle, now: float, *, opened_at: float, start_limit: 
     """Whether an obstacle to starting is still worth waiting out."""
     if blocked.final:
         return Over(blocked.failure())
-    if blocked.reason == GATED:
+    if blocked.reason in UNTIMED:
         return Wait(blocked.reason, blocked.message, None)
     if now >= opened_at + start_limit:
         return Over(blocked.failure(waited=start_limit))

@@ -15,6 +15,7 @@ from rollyard.tasks.harbor import config as configs
 from rollyard.tasks.harbor import environments, features
 from rollyard.tasks.harbor.environments import Definition
 from rollyard.tasks.images import Inherited, read_images
+from rollyard.tasks.recipes import build_seconds
 from rollyard.tasks.task import read_config
 from rollyard.util.errors import RollyardError
 from rollyard.util.text import printable
@@ -110,8 +111,7 @@ def _add(plan: BuildPlan, task: Folder, naming: ImageNaming, everything: bool) -
         group = plan.groups.setdefault(
             digest, ImageGroup(digest, naming.image(definition.build), definition.build.declared)
         )
-        settings = (definition.folder == "tests" and config.verifier.environment) or config.environment
-        group.seconds = max(group.seconds, settings.build_timeout_sec)
+        group.seconds = max(group.seconds, build_seconds(config, definition))
         group.tasks += 1
         if definition.named == group.image and not everything:
             group.inherited = read_images(files).get(group.image) or definition.build.declared

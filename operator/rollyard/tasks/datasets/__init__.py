@@ -4,6 +4,7 @@
     commits/             the chain of pushes
     manifests/HEX.json   one version of one task, never changed or removed
     bundles/HEX.tar.gz   its files
+    contexts/            the Dockerfiles and build contexts of environments that have no image
 
 No key holds a task's name, so any name is safe.
 """

@@ -24,6 +24,16 @@ def manifest_uri(dataset_uri: str, digest: str) -> str:
     return join(dataset_uri, "manifests", f"{_hex(digest)}.json")
 
 
+def recipe_uri(dataset_uri: str, environment_digest: str) -> str:
+    """Where the recipe of an environment without an image is."""
+    return join(dataset_uri, "contexts", f"{_hex(environment_digest)}.json")
+
+
+def context_uri(dataset_uri: str, digest: str) -> str:
+    """Where the files that a recipe names are."""
+    return join(dataset_uri, "contexts", f"{_hex(digest)}.tar.gz")
+
+
 async def read_index(store: Store, dataset_uri: str) -> Index:
     """The whole index. Raises TaskError if there is no dataset."""
     return _require(await index.read(store, dataset_uri), dataset_uri)

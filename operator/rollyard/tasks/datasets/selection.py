@@ -39,12 +39,15 @@ def up_to_limit(tasks: Iterable[T], limit: int | None, can_run: Callable[[T], bo
 
 
 def select_tasks(
-    index: Index, select: Select | None, images: Mapping[str, str]
+    index: Index, select: Select | None, images: Mapping[str, str], *, builds: bool = False
 ) -> tuple[list[PlannedTask], list[BrokenTask]]:
-    """The tasks of a dataset that a Benchmark runs, and those that it reports. Raises NothingToRun."""
+    """The tasks of a dataset that a Benchmark runs, and those that it reports. Raises NothingToRun.
+
+    With `builds`, a task needs no image.
+    """
     select = select or Select()
     rows = {row.name: row for row in rows_of(index)}
-    planned = (_plan(name, rows.get(name), images) for name in matching(rows, select))
+    planned = (_plan(name, rows.get(name), images, builds) for name in matching(rows, select))
     chosen = list(up_to_limit(planned, select.limit, lambda task: isinstance(task, PlannedTask)))
     tasks = [task for task in chosen if isinstance(task, PlannedTask)]
     broken = [task for task in chosen if isinstance(task, BrokenTask)]
@@ -59,17 +62,23 @@ def _matcher(patterns: list[str]) -> Callable[[str], bool]:
     return lambda name: name in exact or expression.match(name) is not None
 
 
-def _plan(name: str, row: IndexedTask | Broken | None, images: Mapping[str, str]) -> PlannedTask | BrokenTask:
+def _plan(
+    name: str, row: IndexedTask | Broken | None, images: Mapping[str, str], builds: bool
+) -> PlannedTask | BrokenTask:
     if not isinstance(row, IndexedTask):
         return BrokenTask(name=name, reason=row.reason if row else "the dataset has no task of this name")
     unbuilt = [
         None if row.image else row.environment_digest,
         None if row.verifier_image else row.verifier_environment_digest,
     ]
-    if missing := next((digest for digest in unbuilt if digest and digest not in images), None):
-        reason = f"it has no image: run `rollyard tasks build`, or name one in spec.images under {missing}"
+    missing = next((digest for digest in unbuilt if digest and digest not in images), None)
+    if missing and not builds:
+        reason = (
+            "it has no image: set the chart's builds.repository, run `rollyard tasks build`, or name one in "
+            f"spec.images under {missing}"
+        )
         return BrokenTask(name=name, reason=reason)
-    image, verifier_image = (images[digest] if digest else None for digest in unbuilt)
+    image, verifier_image = (images.get(digest) if digest else None for digest in unbuilt)
     return PlannedTask(
         name=name, digest=row.digest, image=image, verifier_image=verifier_image, metadata=row.metadata
     )

@@ -5,6 +5,7 @@ import io
 import tempfile
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from rollyard.formats import codec
@@ -14,6 +15,7 @@ from rollyard.tasks import bundles, folders
 from rollyard.tasks import tree as trees
 from rollyard.tasks.datasets import changes, index
 from rollyard.tasks.datasets.changes import DatasetChange, PushPolicy
+from rollyard.tasks.datasets.contexts import ContextWriter
 from rollyard.tasks.datasets.index import Broken, Index, IndexedTask
 from rollyard.tasks.datasets.read import bundle_uri, manifest_uri
 from rollyard.tasks.errors import TaskError
@@ -50,6 +52,7 @@ async def push(
     next one goes on from where it stopped. Each step waits out an outage for `retry_for` seconds.
     """
     rows: dict[str, IndexedTask | Broken] = {}
+    contexts = ContextWriter(store, dataset_uri)
 
     async def list_manifests() -> set[str]:
         return {uri async for uri in store.list(join(dataset_uri, "manifests"))}
@@ -61,6 +64,8 @@ async def push(
         if isinstance(task, Broken):
             return Pushed(task, False, [])
         is_new = manifest_uri(dataset_uri, task.manifest.digest) not in stored
+        for recipe in task.recipes:
+            await through_outage(partial(contexts.add, recipe), retry_for)
         try:
             if is_new:
                 await through_outage(lambda: upload(store, dataset_uri, task), retry_for)

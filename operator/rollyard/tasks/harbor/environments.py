@@ -71,7 +71,7 @@ def describe(
         digest=build.digest if build else None,
         workdir=settings.workdir or None,
         user=built.user,
-        entrypoint=[*built.entrypoint, *_KEEP_ALIVE] if any(built.entrypoint) else [],
+        entrypoint=started_with(built.entrypoint),
         env=templates.resolve(settings.env, variables, warnings),
         healthcheck=_healthcheck(settings.healthcheck) if settings.healthcheck else None,
         image_healthcheck=build.dockerfile.final.healthcheck if build else None,
@@ -86,6 +86,11 @@ def describe(
         mcp_servers=mcp.servers(settings),
         skills_dir=settings.skills_dir or None,
     )
+
+
+def started_with(entrypoint: list[str]) -> list[str]:
+    """The command that a sandbox starts in the background for its image's ENTRYPOINT, if any."""
+    return [*entrypoint, *_KEEP_ALIVE] if any(entrypoint) else []
 
 
 def is_root(user: str | int | None) -> bool:

@@ -1,0 +1,1 @@
+"""The program of a build pod: it holds the keys, and buildah in another container does the work."""
