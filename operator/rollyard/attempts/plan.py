@@ -135,6 +135,7 @@ def list_phases(
         *if_separate(like(tests, PhaseKind.MEASURE)),
         *(() if separate else (like(tests, PhaseKind.SURVEY),)),
         sandbox,
+        Phase(kind=PhaseKind.RECORD),
         *(
             Phase(kind=PhaseKind.COLLECT, command=hook.command, user=hook.user, seconds=hook.timeout_seconds)
             for hook in task.collect

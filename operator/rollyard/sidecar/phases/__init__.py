@@ -17,6 +17,7 @@ HANDLERS: Mapping[PhaseKind, Callable[[Attempt, Phase, PhaseResult], Awaitable[N
     PhaseKind.MEASURE: carry.measure,
     PhaseKind.SURVEY: survey.survey,
     PhaseKind.AGENT: agent.run,
+    PhaseKind.RECORD: collect.place_trajectory,
     PhaseKind.COLLECT: collect.run_hook,
     PhaseKind.STOP: collect.stop,
     PhaseKind.SAVE: collect.save,

@@ -7,8 +7,26 @@ from rollyard.formats.report import PhaseResult
 from rollyard.sidecar.attempt import Attempt
 from rollyard.sidecar.errors import RunnerRefused
 from rollyard.sidecar.phases.carry import declared
+from rollyard.storage import layout
 
 log = logging.getLogger(__name__)
+
+_MAX_TRAJECTORY_BYTES = 64 << 20
+
+
+async def place_trajectory(attempt: Attempt, phase: Phase, _: PhaseResult) -> None:
+    """Writes /logs/agent/trajectory.json, which Harbor's graders may read, over any of the agent's own."""
+    if not attempt.plan.agent.model:
+        return
+    file = await attempt.recording.trajectory(attempt.instruction, attempt.agent_version)
+    path = f"{attempt.paths.agent_logs}/{layout.TRAJECTORY}"
+    try:
+        if file.stat().st_size > _MAX_TRAJECTORY_BYTES:
+            raise RunnerRefused(f"it is over {_MAX_TRAJECTORY_BYTES >> 20} MiB")
+        await attempt.containers[phase.container].replace(file, path)
+        attempt.own_logs = [f"./{layout.TRAJECTORY}"]
+    except RunnerRefused as error:
+        attempt.warn(f"the tests have no {path}: {error}")
 
 
 async def run_hook(attempt: Attempt, phase: Phase, _: PhaseResult) -> None:
