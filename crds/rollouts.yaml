@@ -897,6 +897,23 @@ spec:
                 - message
                 type: object
                 description: Set when nothing proves whose doing the ending is.
+              steps:
+                items:
+                  properties:
+                    name:
+                      description: As in task.toml.
+                      type: string
+                    outcome:
+                      type: string
+                      description: How the step ended. Absent if it never ran.
+                    reward:
+                      type: number
+                      description: What its tests gave.
+                  required:
+                  - name
+                  type: object
+                type: array
+                description: Each step of a task that has several.
               contextLimited:
                 type: boolean
                 description: Whether the main session's last call stopped on length or did not fit, whatever the

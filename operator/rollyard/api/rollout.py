@@ -235,6 +235,15 @@ class DoubtStatus(StatusModel):
     """What the grader said, if it ran."""
 
 
+class StepStatus(StatusModel):
+    name: str
+    """As in task.toml."""
+    outcome: str | None = None
+    """How the step ended. Absent if it never ran."""
+    reward: float | None = None
+    """What its tests gave."""
+
+
 class RolloutStatus(StatusModel):
     """What happened. Once the phase is Succeeded, Failed or Cancelled, the verdict never changes."""
 
@@ -257,6 +266,8 @@ class RolloutStatus(StatusModel):
     """What means count: the reward, or 0 for an ungraded ending that is the agent's. Absent when unscored."""
     doubt: DoubtStatus | None = None
     """Set when nothing proves whose doing the ending is."""
+    steps: list[StepStatus] | None = None
+    """Each step of a task that has several."""
     context_limited: bool | None = None
     """Whether the main session's last call stopped on length or did not fit, whatever the outcome."""
     agent: str | None = None

@@ -10,6 +10,7 @@ An ending is the agent's only with evidence. Where there is none either way, the
 from rollyard.attempts.controls import Control, by_control, judge_tests
 from rollyard.attempts.disruption import by_cluster, never_started, unreported
 from rollyard.attempts.pod_facts import PodFacts
+from rollyard.attempts.steps import combine, in_step
 from rollyard.attempts.verdict import Verdict
 from rollyard.formats.outcomes import RULES, Cause, DoubtReason, Outcome
 from rollyard.formats.plan import GRADER, PhaseKind
@@ -31,12 +32,17 @@ def classify(
     """`pod` is None if it is gone, `report` if nothing was committed. `cancelled` says why, if it was."""
     verdict = _verdict(pod, report, cancelled, control, count_doubt)
     if report and not verdict.doubt and RULES[verdict.outcome].cause == Cause.AGENT:
-        verdict = _with_doubt_of_run(verdict, report)
+        doubted = (_with_doubt_of_run(verdict, step) for step in report.by_step())
+        verdict = next((each for each in doubted if each.doubt), verdict)
     return verdict.under(count_doubt=count_doubt)
 
 
 def is_graded(report: Report) -> bool:
     """Whether the report alone settles the verdict, whatever the pod's status goes on to say."""
+    return all(map(_is_step_graded, report.by_step()))
+
+
+def _is_step_graded(report: Report) -> bool:
     grading = report.grading
     disturbed = report.failure or (report.capture and report.capture.failure) or _node_oom_kills(report)
     return bool(
@@ -70,7 +76,7 @@ def _verdict(
     pod: PodFacts | None, report: Report | None, cancelled: str | None, control: Control | None, count: bool
 ) -> Verdict:
     if report and is_graded(report):
-        return _by_tests(report, control, count)
+        return _by_steps(report, control, count)
     if cancelled:
         return Verdict(Outcome.CANCELLED, cancelled)
     if report and report.author == "operator" and report.failure:
@@ -85,15 +91,28 @@ def _verdict(
         message = f"the node ran out of memory and killed {kills} process(es) of a container within its limit"
         return Verdict(Outcome.DISRUPTED, message)
     # What breaks once the tests have ended costs only the experiment that it was part of.
-    if not report.grading and report.phases and (error := report.phases[-1].error):
-        return _by_broken_phase(pod, report, report.phases[-1], error, control)
+    last = report.phases[-1] if report.phases else None
+    if last and last.error and (not report.grading or _skipped_steps(report, last)):
+        return in_step(last.step, _by_broken_step(pod, report, last, last.error, control))
     if report.capture and report.capture.failure:
         return Verdict.from_failure(report.capture.failure)
-    return _by_tests(report, control, count)
+    return _by_steps(report, control, count)
+
+
+def _skipped_steps(report: Report, broken: PhaseResult) -> bool:
+    return broken.kind == PhaseKind.REPEAT and broken.step in report.steps[:-1]
 
 
 def _node_oom_kills(report: Report) -> int:
     return sum(phase.node_oom_kills for phase in report.phases)
+
+
+def _by_steps(report: Report, control: Control | None, count_doubt: bool) -> Verdict:
+    verdicts = [
+        in_step(step.last_step, _by_tests(step, control and control.at_step(step.last_step), count_doubt))
+        for step in report.by_step()
+    ]
+    return combine(report, verdicts) if report.steps else verdicts[0]
 
 
 def _by_tests(report: Report, control: Control | None, count_doubt: bool) -> Verdict:
@@ -116,6 +135,19 @@ def _by_tests(report: Report, control: Control | None, count_doubt: bool) -> Ver
         return unnamed
     # A policy could write such a file itself, to be rid of its 0.
     return by_control(report, control, unnamed, Verdict(Outcome.TESTS_ABORTED, message))
+
+
+def _by_broken_step(
+    pod: PodFacts | None, report: Report, phase: PhaseResult, error: PhaseError, control: Control | None
+) -> Verdict:
+    """A later step's set-up may fail for any agent, or only for want of this one's work."""
+    step, control = report.of_step(phase.step), control and control.at_step(phase.step)
+    if step.agent or not report.agent:
+        return _by_broken_phase(pod, step, phase, error, control)
+    agents = Verdict(Outcome.SANDBOX_LOST, error.message)
+    if error.kind != "refused":
+        return _by_broken_phase(pod, report, phase, error, control)
+    return by_control(report, control, Verdict(Outcome.SETUP_FAILED, error.message), agents)
 
 
 def _by_broken_phase(

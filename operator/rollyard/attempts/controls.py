@@ -33,6 +33,17 @@ class Control(NamedTuple):
         grading = report.grading if report and not report.failure else None
         return True if grading and (grading.proven or grading.gave_credit) else None
 
+    def at_step(self, name: str | None) -> "Control":
+        """The control as if it had ended with that step."""
+        if not (name and self.report):
+            return self
+        step, outcome = self.report.of_step(name), self.outcome
+        if name == self.report.last_step:
+            outcome = Outcome.GRADER_FAILED if outcome == Outcome.SETUP_FAILED else outcome
+        elif step.phases and outcome != Outcome.NO_REWARD_KEY:
+            outcome = Outcome.COMPLETED
+        return Control(outcome, self.message, step)
+
 
 def by_control(report: Report, control: Control | None, broken: Verdict, if_works: Verdict) -> Verdict:
     """`broken`, the task's fault, unless a control shows that the tests work without this agent."""

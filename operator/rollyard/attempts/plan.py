@@ -8,25 +8,21 @@ from msgspec.structs import replace
 
 from rollyard.api.rollout import Grading, RunOptions, Timeouts
 from rollyard.api.settings import Settings
+from rollyard.attempts.phases import PlannedStep, list_phases
 from rollyard.formats.agent import AgentPlan
 from rollyard.formats.plan import (
     GRADER,
     SANDBOX,
     ControlAgent,
-    Phase,
-    PhaseKind,
     Plan,
     PlannedContainer,
     PodTimeouts,
-    When,
 )
-from rollyard.formats.task import Environment, TaskManifest
+from rollyard.formats.task import Step, TaskManifest
 from rollyard.util.durations import parse_duration
 from rollyard.util.errors import RollyardError
 
 _DEADLINE_SLACK = 300  # for the phases that have no limit of their own
-_DECOY_SECONDS = 30  # for a test.sh that only waits
-_CONTROL_RUNS = 3  # the controls together get this many times the limit of the tests
 
 
 class AttemptId(NamedTuple):
@@ -65,8 +61,18 @@ def build_plan(
         start=parse_duration(own.start or default.timeouts.start),
         store=parse_duration(settings.store_retry_for),
     )
-    agent_seconds = _limit(own.agent, task.agent.timeout_seconds, default.timeouts.agent)
-    test_seconds = _limit(own.grading, task.verifier.timeout_seconds, default.timeouts.grading)
+
+    def planned(step: Step | None) -> PlannedStep:
+        part = task.at_step(step.name if step else None)
+        return PlannedStep(
+            step,
+            part,
+            separate=isolation_of(part, options) == "Separate",
+            agent_seconds=_limit(own.agent, part.agent.timeout_seconds, default.timeouts.agent),
+            test_seconds=_limit(own.grading, part.verifier.timeout_seconds, default.timeouts.grading),
+        )
+
+    steps = [planned(step) for step in task.steps] or [planned(None)]
     return Plan(
         namespace=attempt.namespace,
         name=attempt.name,
@@ -82,7 +88,7 @@ def build_plan(
             PlannedContainer(name=name, environment=environment, volumes=volumes.get(name, []))
             for name, environment in environments.items()
         ],
-        phases=list_phases(task, environments, timeouts.start, agent_seconds, test_seconds),
+        phases=list_phases(steps, environments, timeouts.start),
         require_files=grading.require_files or [],
         reward_key=grading.reward_key,
         control=_control(task, agent),
@@ -92,64 +98,6 @@ def build_plan(
 def isolation_of(task: TaskManifest, options: RunOptions) -> str:
     """Shared or Separate: the Rollout's choice, or else the task's."""
     return (options.grading and options.grading.isolation) or ("Separate" if task.separate else "Shared")
-
-
-def list_phases(
-    task: TaskManifest,
-    environments: Mapping[str, Environment],
-    start_seconds: float,
-    agent_seconds: float,
-    test_seconds: float,
-) -> list[Phase]:
-    """The phases of an attempt. With a grader among the environments, the tests run there."""
-    separate = GRADER in environments
-    sandbox = Phase(kind=PhaseKind.AGENT, user=task.agent.user, env=task.agent.env, seconds=agent_seconds)
-    tests = Phase(
-        kind=PhaseKind.GRADE,
-        container=GRADER if separate else SANDBOX,
-        user=task.verifier.user,
-        env=task.verifier.env,
-        seconds=test_seconds,
-    )
-
-    verify_seconds = _CONTROL_RUNS * test_seconds + 2 * _DECOY_SECONDS
-
-    def like(phase: Phase, kind: PhaseKind, seconds: float = 0) -> Phase:
-        return replace(phase, kind=kind, seconds=seconds)
-
-    def health(container: str) -> Phase:
-        seconds = sum(check.longest_seconds for check in environments[container].healthchecks)
-        return Phase(kind=PhaseKind.HEALTH, container=container, seconds=seconds)
-
-    def if_separate(*phases: Phase) -> tuple[Phase, ...]:
-        return phases if separate else ()
-
-    phases = [
-        Phase(kind=PhaseKind.CONNECT, seconds=start_seconds),
-        like(sandbox, PhaseKind.STAGE),
-        *if_separate(like(tests, PhaseKind.STAGE)),
-        like(tests, PhaseKind.SNAPSHOT),
-        like(sandbox, PhaseKind.INSTALL),
-        health(SANDBOX),
-        like(tests, PhaseKind.CHECK),  # only now, since ENTRYPOINT may make the verifier's user
-        *if_separate(like(tests, PhaseKind.MEASURE)),
-        *(() if separate else (like(tests, PhaseKind.SURVEY),)),
-        sandbox,
-        Phase(kind=PhaseKind.RECORD),
-        *(
-            Phase(kind=PhaseKind.COLLECT, command=hook.command, user=hook.user, seconds=hook.timeout_seconds)
-            for hook in task.collect
-        ),
-        *if_separate(Phase(kind=PhaseKind.STOP)),
-        Phase(kind=PhaseKind.SAVE),
-        # The grader's services start only now, since the two containers share their ports.
-        *if_separate(health(tests.container), like(tests, PhaseKind.SURVEY), like(tests, PhaseKind.CARRY)),
-        like(tests, PhaseKind.SCREEN, _DECOY_SECONDS),
-        tests,
-        replace(tests, kind=PhaseKind.REPEAT, when=When.NO_PROOF),
-        replace(tests, kind=PhaseKind.VERIFY, when=When.SUSPECT_PASS, seconds=verify_seconds),
-    ]
-    return [replace(phase, network=environments[phase.container].network) for phase in phases]
 
 
 def deadline_seconds(plan: Plan) -> int:

@@ -5,10 +5,13 @@ import msgspec
 from rollyard.api.rollout import RolloutStatus
 from rollyard.attempts.classify import agent_ending
 from rollyard.attempts.pod_facts import PodFacts
+from rollyard.attempts.steps import rewards_of
 from rollyard.attempts.verdict import Verdict
+from rollyard.formats.capture import Usage
 from rollyard.formats.outcomes import Outcome
+from rollyard.formats.plan import PhaseKind
 from rollyard.formats.report import Report
-from rollyard.formats.result import Result
+from rollyard.formats.result import Result, StepScore
 from rollyard.util.timestamps import seconds, timestamp
 
 MAX_MESSAGE = 1000
@@ -42,6 +45,7 @@ def make_result(
     began = seconds(draft.start_time)
     if report:
         _add_report(result, report)
+        result.steps = _steps(report, verdict)
         if began and report.started_at:
             result.timings = {"pending": max(report.started_at - began, 0)} | result.timings
     if began:
@@ -54,7 +58,7 @@ def _add_report(result: Result, report: Report) -> None:
     result.timings = dict(report.timings)
     result.warnings = result.warnings + report.warnings
     if report.grading and (result.reward is not None or result.outcome == Outcome.NO_REWARD_KEY):
-        result.rewards = report.grading.rewards
+        result.rewards = rewards_of(report)
     if result.outcome == Outcome.TAMPERED:
         result.tampering = report.tampering
     if ending := agent_ending(report):
@@ -70,13 +74,39 @@ def _add_report(result: Result, report: Report) -> None:
         result.provenance.weight_versions = capture.weight_versions
 
 
+def _steps(report: Report, verdict: Verdict) -> list[StepScore]:
+    """Every step of the task. The one that ended the attempt without a reward has the attempt's outcome."""
+    scores, before = [], Usage()
+    for name in report.steps:
+        step = report.of_step(name)
+        scores.append(score := StepScore(name=name))
+        ending, grading = agent_ending(step), step.grading
+        if ending and grading and not grading.failure and verdict.step != name:
+            score.outcome, score.reward, score.rewards = ending.outcome.value, grading.reward, grading.rewards
+        elif step.phases:
+            score.outcome = verdict.outcome.value
+            score.rewards = grading.rewards if grading and verdict.outcome == Outcome.NO_REWARD_KEY else {}
+        if step.agent:
+            usage = step.capture.usage if step.capture else before
+            score.calls, score.agent_seconds = usage.calls - before.calls, step.phase(PhaseKind.AGENT).seconds
+            score.input_tokens = _since(before.input_tokens, usage.input_tokens)
+            score.output_tokens = _since(before.output_tokens, usage.output_tokens)
+            before = usage
+        score.grading_seconds = step.phase(PhaseKind.GRADE).seconds if grading else None
+    return scores
+
+
+def _since(before: int | None, now: int | None) -> int | None:
+    return None if before is None or now is None else now - before
+
+
 def final_status(status: RolloutStatus, result: Result) -> RolloutStatus:
     """The status takes each field of the result that it has a field of the same name for."""
     opened = {each.number: each.start_time for each in status.attempts or ()}
     fields = msgspec.to_builtins(result)
     for attempt in fields["attempts"]:
         attempt["startTime"] = opened.get(attempt["number"])
-    absent = dict.fromkeys(name for name in ("rewards", "attempt", "attempts") if not fields[name])
+    absent = dict.fromkeys(name for name in ("rewards", "steps", "attempt", "attempts") if not fields[name])
     return RolloutStatus.model_validate(
         status.dump() | fields | absent | {"taskDigest": result.provenance.task_digest}
     )

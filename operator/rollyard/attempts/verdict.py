@@ -17,6 +17,7 @@ class Verdict(NamedTuple):
     doubt: Doubt | None = None
     counts_doubt: bool = False  # whether a doubtful ending is charged to the agent
     needs_control: bool = False  # the verdict is provisional, until a control has run
+    step: str | None = None  # the one that ended the attempt without a reward
 
     @classmethod
     def from_failure(cls, failure: Failure) -> "Verdict":

@@ -61,6 +61,7 @@ class CallHandler:
             dialect=dialect.name,
             agent=self._agent,
             model=self._upstream.model.name,
+            step=state.step,
             session=_header(headers, _SESSION_HEADERS),
             parent_session=_header(headers, _PARENT_HEADERS),
             started_at=time.time(),

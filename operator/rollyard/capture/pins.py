@@ -29,6 +29,10 @@ class Pins:
         """The required pins that have matched nothing so far."""
         return [pin for pin, _ in self._pins if pin.required and pin.name not in self._matched]
 
+    def thaw(self) -> None:
+        """Forgets the frozen values, for an agent that starts afresh."""
+        self._frozen.clear()
+
     def apply(self, dialect: Dialect, exchange: Exchange) -> None:
         """Gives the exchange its pinned request, and notes in it each rewrite."""
         if not self._pins:

@@ -60,7 +60,9 @@ class Recording:
         self._serving: _Serving | None = None
         self._uploading: asyncio.Task[None] | None = None
         self._stopping: asyncio.Task[None] | None = None
+        self._instructions: dict[str | None, str] = {}  # by step
         self._built = False
+        self.held_before = 0.0  # of `held_seconds`, what earlier steps were given
         self.halted = self._state.halted
 
     @property
@@ -91,6 +93,15 @@ class Recording:
         self.port = await proxy.start(self.port)
         self._uploading = asyncio.create_task(self._uploads.keep_up())
 
+    async def begin(self, step: str | None, instruction: str) -> None:
+        """Call it before the agent starts. It opens the proxy again if an earlier step's end closed it."""
+        if self._instructions:
+            self._state.begin_step(step)
+        self._state.step, self._instructions[step], self.held_before = step, instruction, self.held_seconds
+        closed, self._stopping = self._stopping, None
+        if closed and self._serving:
+            await self._serving.proxy.start(self.port)
+
     async def stop(self) -> None:
         """Refuses further calls, and aborts and journals those in flight."""
         self._stopping = self._stopping or asyncio.create_task(self._stop())
@@ -108,7 +119,16 @@ class Recording:
     def summary(self) -> CaptureSummary:
         return self._state.summary(self.held_seconds)
 
-    async def upload(self, instruction: str, agent_version: str | None) -> None:
+    async def trajectory(self, agent_version: str | None) -> Path:
+        """A file with the trajectory of the step that has just ended."""
+        path, step = self._folder / "step.json", self._state.step
+        draft = path.with_suffix(".new")
+        await asyncio.to_thread(
+            self._write_trajectory, draft, {step: self._instructions[step]}, agent_version
+        )
+        return draft.rename(path)
+
+    async def upload(self, agent_version: str | None) -> None:
         """Raises StoreError, and may then be called again."""
         await self.stop()
         if self._uploading:
@@ -116,7 +136,7 @@ class Recording:
             await asyncio.wait([self._uploading])
         await self._uploads.flush()
         if not self._built:
-            await asyncio.to_thread(self._build, instruction, agent_version)
+            await asyncio.to_thread(self._build, agent_version)
             self._built = True
         await self._store.put(layout.join(self._uri, layout.TRAJECTORY), self._folder / layout.TRAJECTORY)
         if self._agent.capture.mode == "Tokens":
@@ -128,12 +148,20 @@ class Recording:
             await self._serving.client.close()
             await asyncio.to_thread(self._state.link)
 
-    def _build(self, instruction: str, agent_version: str | None) -> None:
+    def _write_trajectory(self, path: Path, instructions: dict[str | None, str], version: str | None) -> None:
         agent = self._agent
-        model = agent.model.name if agent.model else None
-        heading = Heading(run_name(self._uri), agent.name, agent_version, model, instruction)
-        with (self._folder / layout.TRAJECTORY).open("wb") as out:
+        heading = Heading(
+            run_name(self._uri), agent.name, version, agent.model.name if agent.model else None, instructions
+        )
+        with path.open("wb") as out:
             write_trajectory(out, heading, self._state.graph)
+
+    def _build(self, agent_version: str | None) -> None:
+        whole, last_step = self._folder / layout.TRAJECTORY, self._folder / "step.json"
+        if len(self._instructions) == 1 and last_step.exists():
+            last_step.rename(whole)
+        else:
+            self._write_trajectory(whole, self._instructions, agent_version)
         with (self._folder / layout.SAMPLES).open("wb") as out:
             for sample in build_samples(self._state.graph):
                 out.writelines((msgspec.json.encode(sample), b"\n"))

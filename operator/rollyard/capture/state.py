@@ -37,6 +37,7 @@ class CaptureState:
         self.budget = Budget(capture, journal)
         self.incidents = Incidents()
         self.halted = asyncio.Event()
+        self.step: str | None = None
         self.budget_exceeded: str | None = None
         self._looped = False
         self._served_model: str | None = None
@@ -49,6 +50,13 @@ class CaptureState:
         self._main: list[Facts] = []
         self._chains: list[Chain] = []
         self._refusals: list[BadRequest] = []
+
+    def begin_step(self, name: str | None) -> None:
+        """The agent starts afresh, with a new context. Its limits, and any lasting verdict, stay."""
+        self.step, self._looped, self._loop, self._main = name, False, OverflowLoop(), []
+        self.pins.thaw()
+        if not (self.budget_exceeded or self._lasting):
+            self.halted.clear()
 
     def admit(self) -> int:
         """The new call's number. Raises BadRequest if the attempt takes no more."""
@@ -111,8 +119,8 @@ class CaptureState:
 
     def link(self) -> None:
         """Sorts the calls into sessions and samples, for `summary`. It reads from disk, and may be slow."""
-        sessions = self.graph.sessions()
-        self._main = [turn.facts for turn in sessions[0].turns] if sessions else []
+        mains = (each for each in self.graph.sessions() if each.kind == "main" and each.step == self.step)
+        self._main = [turn.facts for session in mains for turn in session.turns]
         self._chains = self.graph.chains()
 
     def summary(self, held_seconds: float) -> CaptureSummary:

@@ -20,6 +20,8 @@ class PhaseKind(StrEnum):
     SNAPSHOT = "snapshot"  # keep what the image itself has in /tests
     INSTALL = "install"  # put the agent's files in place, and try it
     HEALTH = "health"  # start ENTRYPOINT, and wait for the health check
+    CLEAR = "clear"  # remove what the step before left of its tests and logs
+    PREPARE = "prepare"  # put a step's files in place, and run its setup.sh and its health check
     CHECK = "check"  # make sure that the tests can run
     MEASURE = "measure"  # make sure that the carried paths can be carried, and size them
     SURVEY = "survey"  # note what decides how tests run
@@ -48,6 +50,7 @@ class Phase(Message, kw_only=True):
 
     kind: PhaseKind
     container: str = SANDBOX
+    step: str | None = None  # it runs only if the step before lets it
     user: str | None = None  # None is the container's
     seconds: float = 0  # its time limit; 0 for a phase that takes a healthy runner no time
     network: bool = True

@@ -2,6 +2,8 @@
 
 from typing import Any, Literal
 
+import msgspec
+
 from rollyard.formats.capture import CaptureSummary
 from rollyard.formats.codec import Message
 from rollyard.formats.outcomes import Failure, Outcome
@@ -61,10 +63,12 @@ class PhaseResult(Message, kw_only=True, omit_defaults=True):
 
     kind: str  # an open set: see PhaseKind for today's
     container: str
+    step: str | None = None
     seconds: float = 0
     error: PhaseError | None = None
     node_oom_kills: int = 0  # processes killed for memory, though the container was within its limit
     agent: AgentRun | None = None
+    capture: CaptureSummary | None = None  # of the attempt so far, as a step's agent ended
     grading: Grading | None = None
     screening: Screening | None = None
     tampering: Tampering | None = None
@@ -79,18 +83,39 @@ class Report(Message, kw_only=True):
     # connected, the store, SIGTERM or a fault of its own. From the operator: why it claimed the key.
     failure: Failure | None = None
     phases: list[PhaseResult] = []
-    agent: AgentRun | None = None  # the agent phase's; None if the agent never started
-    grading: Grading | None = None  # the grade phase's; None if it never finished
+    agent: AgentRun | None = None  # the last agent phase's; None if the agent never started
+    grading: Grading | None = None  # the last step's grade phase's; None if it never finished
     capture: CaptureSummary | None = None
     control: ControlAgent | None = None  # what would show whether the tests work without this agent
+    steps: list[str] = []  # the task's, whether or not they ran
+    last_step_counts: bool = False
     warnings: list[str] = []
     started_at: float | None = None  # when the sidecar started, in seconds since the epoch
     timings: dict[str, float] = {}  # seconds in: setup, agent, grading, upload
     sidecar_peak_bytes: int | None = None  # the most memory that it held, for sizing its container
 
     def __post_init__(self) -> None:
-        self.agent = self.phase(PhaseKind.AGENT).agent
-        self.grading = self.phase(PhaseKind.GRADE).grading
+        self.agent = next((each.agent for each in reversed(self.phases) if each.agent), None)
+        graded = self.phase(PhaseKind.GRADE)
+        self.grading = graded.grading if graded.step == self.last_step else None
+
+    @property
+    def last_step(self) -> str | None:
+        """The last that was begun."""
+        begun = {each.step for each in self.phases}
+        return next((name for name in reversed(self.steps) if name in begun), None)
+
+    def of_step(self, name: str | None) -> "Report":
+        """The report as if the task were that step alone. For None, as it is."""
+        phases = [each for each in self.phases if name in (None, each.step)]
+        capture = next((each.capture for each in phases if name and each.capture), self.capture)
+        fields = msgspec.structs.asdict(self)
+        fields.update(steps=[name] if name else self.steps, phases=phases, capture=capture)
+        return Report(**fields)  # and not `replace`, which would keep `agent` and `grading`
+
+    def by_step(self) -> "list[Report]":
+        """A report for each step that was begun, or else just this one."""
+        return [step for step in map(self.of_step, self.steps) if step.phases] or [self]
 
     def phase(self, kind: PhaseKind) -> PhaseResult:
         """The last result of that kind, or an empty one."""

@@ -19,6 +19,20 @@ class AttemptSummary(Message, kw_only=True):
     message: str | None = None
 
 
+class StepScore(Message, kw_only=True):
+    """How one step of a task went. One that never ran has only its name."""
+
+    name: str
+    outcome: str | None = None
+    reward: float | None = None
+    rewards: dict[str, float] = {}
+    calls: int = 0
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    agent_seconds: float | None = None
+    grading_seconds: float | None = None
+
+
 class Provenance(Message, kw_only=True):
     """What ran, and under which rules, so that two results can be compared."""
 
@@ -54,6 +68,7 @@ class Result(Message, kw_only=True):
     score: float | None = None  # what means count; it follows from `reward` and `cause`
     doubt: Doubt | None = None
     tampering: Tampering | None = None
+    steps: list[StepScore] = []  # of a task that has several
     context_limited: bool = False
     agent_outcome: str | None = None  # how the agent itself ended, even where something outranks it
     agent_exit_code: int | None = None

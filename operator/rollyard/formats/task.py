@@ -2,6 +2,8 @@
 
 from typing import Any, Literal
 
+from msgspec.structs import replace
+
 from rollyard.formats.codec import Message
 
 
@@ -137,6 +139,24 @@ class ProcessSettings(Message, kw_only=True):
     egress: Network | None = None
 
 
+class Step(Message, kw_only=True):
+    """One of a task's several steps, with the task's own settings merged in."""
+
+    name: str
+    folder: str  # in the bundle: its instruction.md, tests/, solution/ and workdir/
+    agent: ProcessSettings
+    verifier: ProcessSettings
+    separate: bool = False
+    artifacts: list[Artifact] = []
+    collect: list[Collect] = []
+    healthcheck: Healthcheck | None = None
+    min_rewards: dict[str, float] = {}  # by key: less than any of these skips the later steps
+
+    def clears(self, rewards: dict[str, float]) -> bool:
+        """Whether these rewards let the next step run. A missing key does not."""
+        return all(key in rewards and rewards[key] >= least for key, least in self.min_rewards.items())
+
+
 class TaskManifest(Message, kw_only=True):
     """Describes one bundle: a tar.gz of instruction.md, tests/, solution/, setup_files/ and any upload."""
 
@@ -155,12 +175,24 @@ class TaskManifest(Message, kw_only=True):
     services: list[Service] = []  # in the order to start them
     hosts: dict[str, str] = {}  # names that the pod resolves itself, and their addresses
     variables: list[Variable] = []
+    steps: list[Step] = []
+    last_step_counts: bool = False  # the reward is that of the last step that ran, and not the steps' mean
     metadata: dict[str, Any] = {}
+
+    def at_step(self, name: str | None) -> "TaskManifest":
+        """The task as it is during one step, or itself for None."""
+        step = next((each for each in self.steps if each.name == name), None)
+        if not step:
+            return self
+        own = ("agent", "verifier", "separate", "artifacts", "collect")
+        return replace(self, steps=[], **{field: getattr(step, field) for field in own})
 
     @property
     def needs_root(self) -> bool:
         """Whether the runner must start as root, to switch users or to give files their owners."""
-        users = [self.agent.user, self.verifier.user, *(step.user for step in self.collect)]
+        parts: list[TaskManifest | Step] = [self, *self.steps]
+        users = [each.user for part in parts for each in (part.agent, part.verifier)]
+        users += [hook.user for part in parts for hook in part.collect]
         grading = self.verifier_environment
         if grading and grading.digest == self.environment.digest:
             users.append(grading.user)  # that container has no volume at /tests, and the tests go there

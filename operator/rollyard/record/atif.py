@@ -38,22 +38,28 @@ class Heading(msgspec.Struct, frozen=True):
     agent: str
     version: str | None = None
     model: str | None = None
-    instruction: str = ""  # the only step of an agent that made no call
+    # Of the task's steps that the trajectory is to hold. Each is all there is of an agent that made no call.
+    instructions: dict[str | None, str] = {}
 
 
 def write_trajectory(out: BinaryIO, heading: Heading, graph: CallGraph) -> None:
     """Writes a `Trajectory` without ever holding it whole."""
-    sessions = graph.sessions()
+    sessions = [
+        each for each in graph.sessions() if not heading.instructions or each.step in heading.instructions
+    ]
+    mains = {session.step: session for session in sessions if session.kind == "main"}
+    others = sessions[len(mains) :]
     children: _Children = defaultdict(list)
-    for session in sessions[1:]:
+    for session in others:
         if session.opened_by and session.kind == "subagent":
             children[session.opened_by].append(session)
-    _open(out, heading, graph.prompts, sessions[0] if sessions else None, children)
-    if sessions[1:]:
+    steps = _main_steps(heading, graph.prompts, mains, children)
+    _open(out, heading, graph.prompts, sessions[0] if sessions else None, steps)
+    if others:
         out.write(b',\n"subagent_trajectories":[')
-        for session in sessions[1:]:
-            out.write(b",\n" if session.index > 1 else b"\n")
-            _open(out, heading, graph.prompts, session, children)
+        for session in others:
+            out.write(b"\n" if session is others[0] else b",\n")
+            _open(out, heading, graph.prompts, session, _Steps(graph.prompts, children).of(session))
             out.write(b',\n"final_metrics":%b}' % msgspec.json.encode(_totals([session])))
             if out.tell() > _MOST_BYTES:
                 break
@@ -63,8 +69,26 @@ def write_trajectory(out: BinaryIO, heading: Heading, graph: CallGraph) -> None:
     out.write(b',\n"final_metrics":%b}\n' % msgspec.json.encode(_totals(sessions)))
 
 
+def _main_steps(
+    heading: Heading, prompts: Prompts, mains: dict[str | None, Session], children: _Children
+) -> Iterator[TrajectoryStep]:
+    """The main session of each of the task's steps, one after another."""
+    for name in heading.instructions or mains:
+        if name is not None:
+            notes = StepNotes(event="new_history", step=name)
+            yield TrajectoryStep(source="system", message=f"Step {name} of the task began.", extra=notes)
+        if name in mains:
+            yield from _Steps(prompts, children).of(mains[name])
+        else:
+            yield TrajectoryStep(source="user", message=heading.instructions[name])
+
+
 def _open(
-    out: BinaryIO, heading: Heading, prompts: Prompts, session: Session | None, children: _Children
+    out: BinaryIO,
+    heading: Heading,
+    prompts: Prompts,
+    session: Session | None,
+    steps: Iterator[TrajectoryStep],
 ) -> None:
     """Writes one trajectory up to the end of its steps."""
     agent = TrajectoryAgent(heading.agent, heading.version or "unknown", heading.model or None)
@@ -73,13 +97,17 @@ def _open(
         head.trajectory_id, head.extra = _name(session), {"session": session.kind}
         agent.tool_definitions = prompts.tools(session.turns[0].setup)
     out.write(msgspec.json.encode(head)[:-1] + b',\n"steps":[\n')
-    for count, step in enumerate(_Steps(prompts, children).of(session) if session else (), 1):
+    for count, step in enumerate(steps, 1):
         step.step_id = count
         out.write((b",\n" if count > 1 else b"") + msgspec.json.encode(step))
         if out.tell() > _MOST_BYTES:
             break
     if not count:
-        out.write(msgspec.json.encode(TrajectoryStep(step_id=1, source="user", message=heading.instruction)))
+        out.write(
+            msgspec.json.encode(
+                TrajectoryStep(step_id=1, source="user", message=heading.instructions.get(None, ""))
+            )
+        )
     out.write(b"]")
 
 

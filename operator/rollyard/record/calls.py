@@ -65,6 +65,7 @@ class Facts(Message, kw_only=True):
     dialect: str
     agent: str = ""
     model: str = ""
+    step: str | None = None  # of a task that has several
     session: str | None = None  # from the agent's headers
     parent_session: str | None = None
     started_at: float = 0

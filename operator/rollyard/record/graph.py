@@ -38,11 +38,11 @@ class CallGraph:
     def __init__(self, journal: Journal) -> None:
         self.journal = journal
         self.prompts = Prompts(journal)
-        self._sorter = SessionSorter(self.prompts)
+        self._sorters: dict[str | None, SessionSorter] = defaultdict(lambda: SessionSorter(self.prompts))
         self._next = 1
         self._early: set[int] = set()
         self._answered: dict[int, list[Turn]] = defaultdict(list)  # by the chained hash of their messages
-        self._by_id: dict[str, Turn] = {}
+        self._by_id: dict[tuple[str | None, str], Turn] = {}
         self._same_request: dict[Any, list[Turn]] = defaultdict(list)
 
     @classmethod
@@ -65,12 +65,19 @@ class CallGraph:
         return prompt.setup
 
     def sessions(self) -> list[Session]:
-        """The main session first, then the others as they began. It waits for no call that is missing."""
+        """The main session first, then the others as they began. It waits for no call that is missing.
+
+        Each step of a task has a main session of its own. They all have the index 0.
+        """
         for number in sorted(self._early):
             self._link(number, None)
         for turns in self._same_request.values():
             _mark_duplicates([turn for turn in turns if turn.received])
-        return self._sorter.named()
+        sessions = [session for sorter in self._sorters.values() for session in sorter.named()]
+        others = [session for session in sessions if session.kind != "main"]
+        for index, session in enumerate(others, 1):
+            session.index = index
+        return [session for session in sessions if session.kind == "main"] + others
 
     def chains(self) -> list[Chain]:
         """Puts each reply that counts in exactly one chain. Chains come in the order in which they began."""
@@ -97,11 +104,13 @@ class CallGraph:
         prompt, call = prompt or self.prompts.prompt(number), self.journal.call(number)
         facts, reference = call.facts, DIALECTS[call.facts.dialect].reference_field
         fingerprints = (mark.fingerprint for mark in prompt.turns)
-        hashes = list(accumulate(fingerprints, lambda *pair: hash(pair), initial=hash(facts.session)))
+        hashes = list(
+            accumulate(fingerprints, lambda *pair: hash(pair), initial=hash((facts.step, facts.session)))
+        )
         parent, faithful = self._parent(facts, prompt, hashes)
         if parent is None and reference in call.fields:
-            parent = self._by_id.get(as_text(self.journal.part(call.fields[reference])))
-        turn = self._sorter.place(facts, prompt, parent, hashes[-1])
+            parent = self._by_id.get((facts.step, as_text(self.journal.part(call.fields[reference]))))
+        turn = self._sorters[facts.step].place(facts, prompt, parent, hashes[-1])
         turn.faithful, turn.tokens = faithful, TokenSpan.of(call.tokens)
         # A request that differs in these is not a retry. Fingerprints would not tell two images apart.
         asked = hash(self.journal.history(number).tobytes()), *map(call.fields.get, ("seed", "temperature"))
@@ -109,7 +118,7 @@ class CallGraph:
         if turn.received:
             self._answered[hashes[-1]].append(turn)
             if reference:
-                self._by_id[as_text(as_dict(self.journal.reply(number)).get("id"))] = turn
+                self._by_id[facts.step, as_text(as_dict(self.journal.reply(number)).get("id"))] = turn
 
     def _parent(self, facts: Facts, prompt: Prompt, hashes: list[int]) -> tuple[Turn | None, bool]:
         """The call whose messages are the longest prefix of these, with an assistant's turn after them.

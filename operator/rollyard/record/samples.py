@@ -16,6 +16,7 @@ class Sample(msgspec.Struct, kw_only=True):
     loss_mask: list[int]
     logprobs: list[float]
     prompt_length: int  # of its first call
+    step: str | None = None  # of a task that has several
     session: str = "main"  # main, subagent or auxiliary
     session_index: int = 0  # 0 is the main session
     calls: list[int] = []  # their numbers in the journal
@@ -47,6 +48,7 @@ def build_samples(graph: CallGraph) -> Iterator[Sample]:
             loss_mask=mask,
             logprobs=logprobs,
             prompt_length=chain.turns[0].tokens.prompt_length,
+            step=session.step,
             session=session.kind,
             session_index=session.index,
             calls=[turn.facts.number for turn in chain.turns],

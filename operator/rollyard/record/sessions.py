@@ -39,6 +39,10 @@ class Session(msgspec.Struct, eq=False):
     tail: "Turn | None" = None  # the last turn whose reply the agent received
     compactions: int = 0
 
+    @property
+    def step(self) -> str | None:
+        return self.turns[0].facts.step
+
     def resumes(self, prompt: Prompt) -> bool:
         """Whether a prompt with none of its replies can still be this session's. A sub-agent's can end."""
         last, opener = self.turns[-1].setup, self.opened_by and self.opened_by[0]

@@ -46,6 +46,7 @@ class StepNotes(_Atif):
     """What we know of a step beyond ATIF's fields."""
 
     event: str | None = None  # compaction, new_history or history_rewritten: a remark that no model saw
+    step: str | None = None  # on the new_history with which a step of the task begins
     role: str | None = None  # "tool" for a result whose call is not in the record
     call: int | None = None  # its number in the journal
     stop_reason: str | None = None

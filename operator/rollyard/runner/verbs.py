@@ -46,11 +46,13 @@ class Verbs:
             raise Refusal("the image has neither bash nor sh, and tests/test.sh needs one: add a shell to it")
         return {"workdir": self._workdir, "shell": self._shell, "env": self._env}
 
-    def mark(self, users: list[str]) -> None:
+    def mark(self, users: list[str], excepted: list[int]) -> None:
         """Notes how things stand before the agent, which may go on to rewrite /etc/passwd."""
         for name in users:
             self._user(name)
-        self._earlier = processes.descendants()
+        table = processes.descendants()
+        left = set(processes.families(table, lambda process: process.session in excepted))
+        self._earlier = [process for process in table if process not in left]
         self._baseline = self._state()
 
     def changes(self) -> Fields:

@@ -12,11 +12,11 @@ import msgspec
 
 from rollyard.formats import codec
 from rollyard.formats.outcomes import Failure
-from rollyard.formats.plan import PhaseKind
 from rollyard.formats.report import Report, Termination
 from rollyard.sidecar.attempt import Attempt
 from rollyard.sidecar.errors import AttemptFailed
 from rollyard.sidecar.outputs import OMITTED
+from rollyard.sidecar.runner_client import Job
 from rollyard.sidecar.secrets import clean
 from rollyard.sidecar.transfers import upload_and_report
 from rollyard.storage import layout
@@ -31,13 +31,11 @@ async def commit(attempt: Attempt, redactor: Redactor) -> Termination:
     """Returns the sidecar's last words. A reward whose artifacts could not be stored does not count."""
     plan, report, store, start = attempt.plan, attempt.report, attempt.store, time.monotonic()
     folder = layout.Artifacts(plan.artifacts)
-    started = report.phase(PhaseKind.AGENT).agent is not None
+    started = report.of_step(None).agent is not None
     await attempt.recording.stop()
     uploads: list[Callable[[], Awaitable[None]]] = []
     if started:  # first, since a pod that is being killed may have two seconds left
-        uploads.append(
-            functools.partial(attempt.recording.upload, attempt.instruction, attempt.agent_version)
-        )
+        uploads.append(functools.partial(attempt.recording.upload, attempt.agent_version))
     for name, content in _files(attempt, redactor).items():
         uploads.append(functools.partial(store.put, folder.attempt(plan.attempt, name), content))
     log.info("uploading to %s", folder.attempt(plan.attempt))
@@ -62,7 +60,7 @@ async def commit(attempt: Attempt, redactor: Redactor) -> Termination:
 def _files(attempt: Attempt, redactor: Redactor) -> dict[str, bytes | Path]:
     outputs = attempt.outputs
     files: dict[str, bytes | Path] = {
-        name: redactor.data(bytes(job.output)) for name, job in attempt.logs.items()
+        name: redactor.data(_joined(parts)) for name, parts in attempt.logs.items()
     }
     for name, container in attempt.containers.items():
         if container.entrypoint and container.entrypoint.output:
@@ -72,6 +70,14 @@ def _files(attempt: Attempt, redactor: Redactor) -> dict[str, bytes | Path]:
     if attempt.containers:
         files[layout.OUTPUTS] = outputs.close()
     return files
+
+
+def _joined(parts: list[tuple[str, Job]]) -> bytes:
+    """Each heading starts a line."""
+    text = bytearray()
+    for heading, job in parts:
+        text += b"\n" * (text[-1:] not in b"\n") + heading.encode() + job.output
+    return bytes(text)
 
 
 def _cleaned(value: Any, redactor: Redactor, key: str = "") -> Any:

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -45,8 +45,10 @@ class Container:
         )
         self.workdir, self.shell, self.env = reply["workdir"], reply["shell"], reply["env"]
 
-    async def mark(self, *users: str | None) -> None:
-        await self.runner.ask("mark", users=[user for user in (self.user, *users) if user])
+    async def mark(self, *users: str | None, excepted: Sequence[int] = ()) -> None:
+        """Takes what runs now for the task's own, but for the `excepted` sessions."""
+        names = [user for user in dict.fromkeys((self.user, *users)) if user]
+        await self.runner.ask("mark", users=names, excepted=list(excepted))
 
     async def inspect(self) -> Inspection:
         """Raises BrokenByAgent if the runner's limits were changed, since the tests would inherit them."""

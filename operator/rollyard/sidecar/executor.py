@@ -1,11 +1,13 @@
 """Runs a plan's phases in order, and notes what each did. The operator draws the verdict."""
 
+import itertools
 import logging
 import time
 from collections.abc import Callable, Mapping
 
 from rollyard.formats.plan import Phase, PhaseKind, When
 from rollyard.formats.report import Grading, PhaseError, PhaseResult, Report
+from rollyard.formats.task import Step
 from rollyard.sidecar.attempt import Attempt
 from rollyard.sidecar.errors import RunnerError
 from rollyard.sidecar.phases import HANDLERS
@@ -29,12 +31,24 @@ _CONDITIONS: Mapping[When, Callable[[Report], bool]] = {
 }
 
 
+def _is_due(phase: Phase, steps: list[Step], report: Report) -> bool:
+    """As in Harbor, a step runs if the one before it got a reward, and at least its min_reward."""
+    for before, step in itertools.pairwise(steps):
+        if step.name == phase.step:
+            grading = report.of_step(before.name).grading
+            if not grading or grading.failure or not before.clears(grading.rewards):
+                return False
+    return _CONDITIONS[phase.when](report.of_step(phase.step))
+
+
 async def run_phases(attempt: Attempt) -> None:
     """Ends at the first phase that is cut short. Raises AttemptFailed or NeedsVolumes."""
+    task, report = attempt.plan.task, attempt.report
+    report.steps, report.last_step_counts = [step.name for step in task.steps], task.last_step_counts
     attempt.leave_word(agent_started=False)
     try:
         for phase in attempt.plan.phases:
-            if _CONDITIONS[phase.when](attempt.report) and (await _run(attempt, phase)).error:
+            if _is_due(phase, task.steps, report) and (await _run(attempt, phase)).error:
                 return
             if phase.kind == PhaseKind.AGENT and attempt.recording.summary().failure:
                 log.info("not grading, since the model or the capture failed")
@@ -47,8 +61,15 @@ async def run_phases(attempt: Attempt) -> None:
 async def _run(attempt: Attempt, phase: Phase) -> PhaseResult:
     """The result is in the report from the start, so that its facts are there however the phase ends."""
     report, start = attempt.report, time.monotonic()
-    result = PhaseResult(kind=phase.kind, container=phase.container)
-    stage = "agent" if phase.kind == PhaseKind.AGENT else "grading" if "agent" in report.timings else "setup"
+    result = PhaseResult(kind=phase.kind, container=phase.container, step=phase.step)
+    attempt.step = next((step for step in attempt.plan.task.steps if step.name == phase.step), None)
+    stage = (
+        "agent"
+        if phase.kind == PhaseKind.AGENT
+        else "grading"
+        if report.of_step(phase.step).agent
+        else "setup"
+    )
     report.phases.append(result)
     try:
         await HANDLERS[phase.kind](attempt, phase, result)

@@ -10,7 +10,6 @@ from concurrent.futures import ThreadPoolExecutor
 from rollyard.capture.recording import Recording
 from rollyard.formats import codec
 from rollyard.formats.outcomes import Failure, Outcome
-from rollyard.formats.plan import PhaseKind
 from rollyard.formats.pod import PROXY_PORT
 from rollyard.formats.report import Termination
 from rollyard.sidecar.attempt import Attempt
@@ -79,7 +78,7 @@ async def _conduct(
     committing = asyncio.create_task(commit(attempt, redactor))
     await _unless(terminated, committing, _LAST_SECONDS)
     if committing.cancelled():
-        started = attempt.report.phase(PhaseKind.AGENT).agent is not None
+        started = attempt.report.of_step(None).agent is not None
         return Termination(committed=False, failure=_disrupted(_STOPPED), agent_started=started)
     return committing.result()
 

@@ -34,12 +34,12 @@ class Outputs:
         self._notes: list[str] = []
         self.omitted = 0
 
-    async def add_artifacts(self, container: Container, artifacts: Sequence[Artifact]) -> None:
+    async def add_artifacts(self, container: Container, artifacts: Sequence[Artifact], folder: str) -> None:
         self._bytes, self._entries = MAX_BYTES, MAX_ENTRIES
         for each in artifacts:
             name = posixpath.normpath("/" + (each.destination or each.source).lstrip("/"))
             await self._fetch(
-                container, each.source, f"artifacts{name}".rstrip("/"), each.exclude, follow=True
+                container, each.source, f"{folder}{name}".rstrip("/"), each.exclude, follow=True
             )
 
     async def add_folder(

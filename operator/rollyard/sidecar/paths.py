@@ -18,6 +18,7 @@ class PodPaths(NamedTuple):
     model_key: Path = Path(pod.MODEL_KEY_DIR)
     # In a runner's. The sidecar never opens these.
     instruction: str = pod.INSTRUCTION_FILE
+    agent: str = pod.AGENT_DIR
     toolchain: str = pod.TOOLCHAIN_DIR
     tests: str = "/tests"
     solution: str = "/solution"
@@ -26,9 +27,8 @@ class PodPaths(NamedTuple):
     verifier_logs: str = "/logs/verifier"
     artifacts: str = "/logs/artifacts"
 
-    @property
-    def tests_snapshot(self) -> Path:
-        return self.work / "tests.snapshot"
+    def tests_snapshot(self, container: str) -> Path:
+        return self.work / f"{container}-tests.snapshot"
 
     def socket(self, container: str) -> Path:
         return self.sandbox_socket if container == SANDBOX else self.grader_socket

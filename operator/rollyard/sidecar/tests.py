@@ -22,7 +22,7 @@ async def place_tests(attempt: Attempt, phase: Phase, folder: Path) -> None:
     """Leaves in /tests what the image had there, with the folder's files on top."""
     container, tests = attempt.containers[phase.container], attempt.paths.tests
     if await container.can_write(tests) or folder.is_dir():  # or else nobody could have changed it
-        await snapshots.restore(container, tests, attempt.paths.tests_snapshot)
+        await snapshots.restore(container, tests, attempt.paths.tests_snapshot(phase.container))
     if folder.is_dir():
         await container.put(folder, tests, user=phase.user or container.user)
 
@@ -50,7 +50,9 @@ async def run_tests(
     )
     command = scripts.script_command(head, f"{attempt.paths.tests}/test.sh", container.shell, traced=traced)
     # A pipe keeps the log of a sandbox that dies, so the file is only for tests that read their own output.
-    output = f"{logs}/{_OUTPUT_FILE}" if suite.mentions(attempt.suite(), "test-stdout") else None
+    output = (
+        f"{logs}/{_OUTPUT_FILE}" if suite.mentions(attempt.suite(phase.container), "test-stdout") else None
+    )
     if output:
         command = [container.shell, "-c", 'exec "$@" >"$0" 2>&1', output, *command]
     try:

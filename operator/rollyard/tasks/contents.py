@@ -12,6 +12,7 @@ from rollyard.tasks.tree import Tree
 INSTRUCTION = "instruction.md"
 TEST = "tests/test.sh"
 SOLVE = "solution/solve.sh"
+SETUP = "workdir/setup.sh"  # of a step
 MAX_INSTRUCTION_BYTES = 1 << 20
 _MAX_SCRIPT_BYTES = 64 << 20
 _POINTER = b"version https://git-lfs.github.com/spec/"
@@ -28,15 +29,15 @@ _CANARY = re.compile(
 )
 
 
-def instruction(task: Tree) -> str:
+def instruction(task: Tree, path: str = INSTRUCTION) -> str:
     """What the agent reads: without the leading canary comments, which mark the task as not for training."""
-    data = trees.read(task, INSTRUCTION, MAX_INSTRUCTION_BYTES)
+    data = trees.read(task, path, MAX_INSTRUCTION_BYTES)
     if data is None:
-        raise TaskError(f"{INSTRUCTION} is missing")
-    lines = text.plain(data, INSTRUCTION).split("\n")
+        raise TaskError(f"{path} is missing")
+    lines = text.plain(data, path).split("\n")
     body = "\n".join(lines[canary_length(lines) :])
     if not body.strip() or "\0" in body:
-        raise TaskError(f"{INSTRUCTION} is empty, or is not text: write what the agent should do")
+        raise TaskError(f"{path} is empty, or is not text: write what the agent should do")
     return body
 
 
@@ -56,13 +57,16 @@ def _is_canary(line: str) -> bool:
     return is_comment and len(line) <= _MAX_CANARY_LENGTH and _CANARY.search(line) is not None
 
 
-def folder(task: Tree, name: str) -> Tree:
-    """One top folder, ready to be staged alone: a link to elsewhere in the task becomes a copy."""
-    real = trees.follow(task, name)
+def folder(task: Tree, name: str, within: str = "") -> Tree:
+    """One folder, as a top one that can be staged alone: a link to elsewhere in the task becomes a copy.
+
+    `within` is a step's folder, with a slash at its end.
+    """
+    real = trees.follow(task, within + name)
     if real not in task:
         return {}
     if task[real].kind != "folder":
-        raise TaskError(f"{name} must be a folder")
+        raise TaskError(f"{within}{name} must be a folder")
     inside = trees.below(task, real)
     if name in ("tests", "solution"):
         inside = ignore.without_ignored(task, real, inside)
@@ -70,16 +74,16 @@ def folder(task: Tree, name: str) -> Tree:
         if entry.kind == "link" and not archives.link_stays_inside(path, entry.target):
             target = trees.follow(task, f"{real}/{path}")
             if target not in task:
-                raise TaskError(f"{name}/{path} is a link to {entry.target}, which is missing")
+                raise TaskError(f"{within}{name}/{path} is a link to {entry.target}, which is missing")
             inside |= {path: task[target], **trees.under(path, trees.below(task, target))}
             if len(inside) > bundles.MAX_ENTRIES:
                 break  # bundles.check refuses it
     picked = {name: task[real], **trees.under(name, scripts.mended(task, name, inside))}
-    for path in (TEST, SOLVE):
-        if path in picked and (data := trees.read(task, path, _MAX_SCRIPT_BYTES)) is not None:
-            fixed = text.script(data, path)
+    for path in (TEST, SOLVE, SETUP):
+        if path in picked and (data := trees.read(task, within + path, _MAX_SCRIPT_BYTES)) is not None:
+            fixed = text.script(data, within + path)
             if fixed != data:
-                picked[path] = trees.file(fixed, task[trees.follow(task, path)].mode)
+                picked[path] = trees.file(fixed, task[trees.follow(task, within + path)].mode)
     return {
         path: replace(each, mode=bundles.safe_mode(each.kind, each.mode)) for path, each in picked.items()
     }

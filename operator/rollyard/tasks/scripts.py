@@ -16,7 +16,7 @@ from rollyard.tasks import tree as trees
 from rollyard.tasks.tree import Tree, TreeEntry
 from rollyard.util.text import decode_text
 
-ENTRY_POINTS = {"tests": "test.sh", "solution": "solve.sh"}
+ENTRY_POINTS = {"tests": "test.sh", "solution": "solve.sh", "workdir": "setup.sh"}
 
 _MAX_BYTES = 1 << 20  # a larger script holds a payload
 _HEAD_BYTES = 4096
@@ -38,7 +38,9 @@ def is_windows_checkout(task: Tree) -> bool:
         entry = task.get(path)
         return entry is not None and _head(entry).partition("\n")[0].endswith("\r")
 
-    return has_them("tests/test.sh") or (has_them("task.toml") and has_them("instruction.md"))
+    of_steps = (path for path in task if re.fullmatch(r"steps/[^/]+/instruction\.md", path))
+    instruction = "instruction.md" if "instruction.md" in task else min(of_steps, default="")
+    return has_them("tests/test.sh") or (has_them("task.toml") and has_them(instruction))
 
 
 def mended(task: Tree, top: str, files: Tree) -> Tree:

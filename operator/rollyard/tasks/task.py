@@ -10,7 +10,7 @@ from rollyard.tasks import bundles, contents
 from rollyard.tasks import tree as trees
 from rollyard.tasks.errors import TaskError, Unsupported
 from rollyard.tasks.harbor import config as configs
-from rollyard.tasks.harbor import environments, features, mcp, templates
+from rollyard.tasks.harbor import environments, features, joining, mcp, steps, templates
 from rollyard.tasks.placements import SETUP_FILES
 from rollyard.tasks.recipes import Recipe, recipes_of
 from rollyard.tasks.tree import Tree
@@ -44,7 +44,28 @@ def assemble(name: str, files: Tree, variables: Mapping[str, str], *, image: str
         raise Unsupported(needs)
     config.environment.docker_image = image or config.environment.docker_image
     with configs.with_hints(ignored):
-        return _assemble(name, files, config, variables, list(ignored))
+        read = _assemble_steps if config.steps else _assemble
+        return _sealed(read(name, files, config, variables, list(ignored)))
+
+
+def _assemble_steps(
+    name: str, files: Tree, config: configs.TaskConfig, variables: Mapping[str, str], warnings: list[str]
+) -> Task:
+    instruction, parts = steps.instructions(config, files), []
+    for step in config.steps:
+        own_config, own_files = steps.config_of(config, step), steps.files_of(config, step, files)
+        if needs := features.unsupported(own_config, own_files):
+            raise Unsupported({feature: f"{where}, in step {step.name}" for feature, where in needs.items()})
+        try:
+            part = _assemble(name, own_files, own_config, variables, warnings)
+            workdir = contents.folder(files, steps.WORKDIR, f"{steps.folder_of(step)}/")
+        except TaskError as error:
+            raise TaskError(f"step {step.name}: {error}") from None
+        parts.append((part.manifest, part.bundle | workdir))
+    manifest, bundle = joining.join(config, parts)
+    bundle[contents.INSTRUCTION] = trees.file(instruction.encode())
+    recipes = recipes_of(config, environments.definitions(config, files))
+    return Task(manifest, instruction, bundle, part.warnings, recipes)
 
 
 def _assemble(
@@ -92,11 +113,16 @@ def _assemble(
         ],
         metadata=config.metadata,
     )
-    contents.refuse_pointers(bundle)
-    bundle[_SEAL] = trees.file(_seal(manifest))
-    bundles.check(bundle)
-    manifest.digest = trees.digest(bundle)
     return Task(manifest, instruction, bundle, list(dict.fromkeys(warnings)), recipes_of(config, definitions))
+
+
+def _sealed(task: Task) -> Task:
+    """Checks the bundle, and gives the task its digest."""
+    contents.refuse_pointers(task.bundle)
+    task.bundle[_SEAL] = trees.file(_seal(task.manifest))
+    bundles.check(task.bundle)
+    task.manifest.digest = trees.digest(task.bundle)
+    return task
 
 
 def _conceal(bundle: Tree, placements: list[Placement]) -> Tree:

@@ -142,7 +142,7 @@ class Run:
 
     async def finish(self):
         await self.recording.conclude(timed_out=False)
-        await self.recording.upload("Go.", "1.0")
+        await self.recording.upload("1.0")
         return self.recording.summary()
 
     async def samples(self):

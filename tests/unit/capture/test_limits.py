@@ -193,7 +193,8 @@ async def main():
     recording = Recording(plan.agent, Store(), f"{plan.artifacts}/attempt-1", affinity="a",
         redactor=Redactor(), work_dir=pathlib.Path(sys.argv[2]))
     await recording.start()
-    await recording.upload("Do it.", None)
+    await recording.begin(None, "Do it.")
+    await recording.upload(None)
 
 asyncio.run(main())
 sys.exit("aiohttp" in sys.modules)

@@ -155,7 +155,6 @@ def test_an_ignored_key_is_warned_of_with_the_nearest_known_one(read, toml, near
     [
         ({"environment/docker-compose.yaml": ""}, "compose"),
         ({"task.toml": 'artifacts = [{source = "/a", service = "db"}]'}, "compose"),
-        ({"task.toml": '[[steps]]\nname = "a"', "instruction.md": None}, "steps"),
         ({"task.toml": '[[environment.mcp_servers]]\nname = "a"\nurl = "u"'}, "mcp"),
         ({"task.toml": 'environment.os = "Windows"'}, "windows"),
         ({"task.toml": 'environment.tpu = {type = "v4", topology = "2x2"}'}, "tpu"),

@@ -57,7 +57,10 @@ def prepare(folder: Folder, variables: Mapping[str, str]) -> CheckedTask:
     manifest = variants[0].task.manifest
     finding, has_image = None, not index.entry_of(manifest).lacks_image
     if not usable:
-        finding = Finding(TaskVerdict.NO_SOLUTION, f"{contents.SOLVE} is missing or empty")
+        finding = Finding(
+            TaskVerdict.NO_SOLUTION,
+            f"{contents.SOLVE} is missing or empty{' in a step' * bool(manifest.steps)}",
+        )
     elif not has_image:
         finding = Finding(TaskVerdict.UNGRADED, "it has no image: make one with `rollyard tasks build`")
     return CheckedTask(
@@ -69,7 +72,7 @@ def _variants(folder: Folder, variables: Mapping[str, str]) -> list[Variant]:
     """solution/solve.sh first, and no solution twice. The other candidates stay out of each bundle."""
     paths = [path.relative_to(folder.path).as_posix() for path in candidates(folder.path)]
     whole = folders.read(folder, variables)
-    if not paths:
+    if not paths or whole.manifest.steps:
         return [Variant(contents.SOLVE, whole)]
     files = trees.scan(folder.path)
     rest = {path: entry for path, entry in files.items() if not f"{path}/".startswith(f"{CANDIDATES}/")}
@@ -85,7 +88,11 @@ def _variants(folder: Folder, variables: Mapping[str, str]) -> list[Variant]:
 
 def _has_solution(task: Task) -> bool:
     """Blank is empty, as it is for `tasks solve`."""
-    entry = trees.find(task.bundle, contents.SOLVE)
+    paths = [f"{step.folder}/{contents.SOLVE}" for step in task.manifest.steps] or [contents.SOLVE]
+    return all(_is_script(trees.find(task.bundle, path)) for path in paths)
+
+
+def _is_script(entry: trees.TreeEntry | None) -> bool:
     if entry is None or entry.kind != "file":
         return False
     with entry.open() as script:

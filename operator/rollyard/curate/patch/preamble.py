@@ -12,11 +12,10 @@ from rollyard.tasks.tree import Tree
 _OPENING = "Before you start, put this task's files in place:"
 
 
-def prepend(task: Tree, places: list[Place]) -> Tree:
-    """The note goes below any canary comment, which is only stripped from the very top."""
-    if not any(place.source for place in places) or contents.instruction(task).startswith(_OPENING):
+def prepend(task: Tree, places: list[Place], name: str) -> Tree:
+    """The note goes into the instruction `name`, below any canary comment, which must stay at the top."""
+    if not any(place.source for place in places) or contents.instruction(task, name).startswith(_OPENING):
         return task
-    name = contents.INSTRUCTION
     data = trees.read(task, name, contents.MAX_INSTRUCTION_BYTES) or b""
     commands = [_command(place, task) for place in places]
     note = [_OPENING, "", "```sh", *commands, "```", ""]

@@ -11,7 +11,7 @@ from rollyard.tasks.dockerfile import build_context, parser
 from rollyard.tasks.dockerfile.build_context import BuildContext
 from rollyard.tasks.errors import TaskError, Unsupported
 from rollyard.tasks.harbor import config as configs
-from rollyard.tasks.harbor import edits, environments, features
+from rollyard.tasks.harbor import edits, environments, features, steps
 from rollyard.tasks.harbor.environments import Definition, is_root
 from rollyard.tasks.placements import PLACEMENTS, SETUP_FILES, Place, Placements, read_placements
 from rollyard.tasks.task import read_config
@@ -40,7 +40,7 @@ def rewrite(task: Tree, *, with_preamble: bool = False) -> Rewritten:
     before = environments.definitions(config, task)
     if needs := features.unsupported(config, task):
         return Rewritten(task, 0, None, str(Unsupported(needs)), before, before)
-    contents.instruction(task)
+    steps.instructions(config, task)
     files, build = task, before[0].build
     moves: list[Move] = []
     reason = warning = None
@@ -61,7 +61,7 @@ def rewrite(task: Tree, *, with_preamble: bool = False) -> Rewritten:
         files = _with_workdir(files, config, build, workdir, rebuilt=bool(moves) or not before[0].named)
         warning = workdirs.left_behind(build, moves, workdir) if build else None
     if with_preamble:
-        files = preamble.prepend(files, read_placements(files))
+        files = preamble.prepend(files, read_placements(files), steps.first_instruction(config))
     after = before if files is task else environments.definitions(read_config(files)[0], files)
     return Rewritten(files, len(moves), workdir, reason, before, after, warning)
 

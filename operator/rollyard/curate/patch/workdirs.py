@@ -68,6 +68,7 @@ def _fills_workdir(copy: Instruction) -> bool:
 
 def _tests_refuse_root(task: Tree) -> bool:
     tests = trees.below(task, trees.follow(task, "tests"))
+    tests |= {path: entry for path, entry in task.items() if re.match("steps/[^/]+/tests/", path)}
     for path, entry in tests.items():
         if path.endswith((".sh", ".py")) and entry.kind == "file" and entry.size <= _MAX_SCRIPT_BYTES:
             lines = decode_text(trees.read(tests, path, entry.size) or b"", "replace").split("\n")

@@ -41,6 +41,12 @@ def copy_task(source: Path, target: Path, warnings: list[str]) -> None:
         remove(draft)
 
 
+def refuse_steps(task: Path) -> None:
+    """A later step's solution depends on what the earlier ones left, which the model is never shown."""
+    if (task / "steps").is_dir() and folders.read_settings(task).steps:
+        raise TaskError("it has [[steps]], which `tasks solve` cannot do: write steps/NAME/solution/solve.sh")
+
+
 def read_instruction(task: Path) -> str:
     """What the model is given."""
     instruction = folders.read_instruction(task)

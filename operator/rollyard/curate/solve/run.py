@@ -101,6 +101,7 @@ class _Solver:
 
     async def _solve(self, folder: folders.Folder, report: SolveResult) -> None:
         job, task = self._job, folder.path
+        await asyncio.to_thread(files.refuse_steps, task)
         if job.out:
             task = job.out / folder.name
             await asyncio.to_thread(files.copy_task, folder.path, task, report.warnings)

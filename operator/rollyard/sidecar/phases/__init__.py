@@ -5,7 +5,18 @@ from collections.abc import Awaitable, Callable, Mapping
 from rollyard.formats.plan import Phase, PhaseKind
 from rollyard.formats.report import PhaseResult
 from rollyard.sidecar.attempt import Attempt
-from rollyard.sidecar.phases import agent, carry, collect, connect, grade, health, stage, survey, verify
+from rollyard.sidecar.phases import (
+    agent,
+    carry,
+    collect,
+    connect,
+    grade,
+    health,
+    stage,
+    steps,
+    survey,
+    verify,
+)
 
 HANDLERS: Mapping[PhaseKind, Callable[[Attempt, Phase, PhaseResult], Awaitable[None]]] = {
     PhaseKind.CONNECT: connect.connect,
@@ -13,6 +24,8 @@ HANDLERS: Mapping[PhaseKind, Callable[[Attempt, Phase, PhaseResult], Awaitable[N
     PhaseKind.SNAPSHOT: grade.snapshot,
     PhaseKind.INSTALL: agent.install,
     PhaseKind.HEALTH: health.start_services,
+    PhaseKind.CLEAR: steps.clear,
+    PhaseKind.PREPARE: steps.prepare,
     PhaseKind.CHECK: grade.check,
     PhaseKind.MEASURE: carry.measure,
     PhaseKind.SURVEY: survey.survey,

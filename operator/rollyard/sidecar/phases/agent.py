@@ -9,7 +9,7 @@ from rollyard.formats.report import AgentRun, PhaseResult
 from rollyard.runner.protocol import without
 from rollyard.sidecar import scripts
 from rollyard.sidecar.attempt import Attempt
-from rollyard.sidecar.errors import RunnerRefused
+from rollyard.sidecar.errors import BrokenByAgent, RunnerRefused
 from rollyard.sidecar.phases import health
 from rollyard.sidecar.runner_client import Job
 from rollyard.storage import layout
@@ -34,7 +34,7 @@ async def install(attempt: Attempt, phase: Phase, _: PhaseResult) -> None:
         await sandbox.write(path, text.encode(), user)
     attempt.agent_command = launch.command
     if launch.solution:
-        script = attempt.bundle / "solution/solve.sh"
+        script = attempt.files / "solution/solve.sh"
         if not script.is_file():
             raise RunnerRefused("the oracle needs solution/solve.sh, and the task has none")
         script.chmod(0o755)
@@ -53,7 +53,14 @@ async def install(attempt: Attempt, phase: Phase, _: PhaseResult) -> None:
 async def run(attempt: Attempt, phase: Phase, result: PhaseResult) -> None:
     """When this returns, the agent has ended and the proxy is closed."""
     plan, sandbox, recording = attempt.plan, attempt.containers[phase.container], attempt.recording
-    await sandbox.mark(*(later.user for later in plan.phases if later.container == phase.container))
+    users = (
+        each.user for each in plan.phases if (each.container, each.step) == (phase.container, phase.step)
+    )
+    await sandbox.mark(*users, excepted=attempt.left_sessions)
+    try:
+        await recording.begin(phase.step, attempt.instruction)
+    except OSError as error:
+        raise BrokenByAgent(f"a process of an earlier step has taken the proxy's port: {error}") from None
     before = await sandbox.inspect()
     facts = AgentRun(
         time_limit=phase.seconds,
@@ -63,7 +70,7 @@ async def run(attempt: Attempt, phase: Phase, result: PhaseResult) -> None:
         written_before=before.written,
     )
     log.info("running the agent %s, for up to %s", plan.agent.name, format_duration(phase.seconds))
-    job = attempt.logs[layout.AGENT_LOG] = sandbox.runner.new_job()
+    job = attempt.new_log(layout.AGENT_LOG, sandbox)
     result.agent = facts  # now, since it can break the runner sooner than the runner can reply
     attempt.leave_word(agent_started=True)
     try:
@@ -90,6 +97,7 @@ async def run(attempt: Attempt, phase: Phase, result: PhaseResult) -> None:
     facts.oom_killed = facts.oom_kills > 0 and job.exit_code == _KILLED and not stopped
     result.node_oom_kills = 0 if after.reached_limit else facts.oom_kills
     await recording.conclude(timed_out=facts.timed_out)
+    result.capture = recording.summary() if phase.step else None
 
 
 async def _check(attempt: Attempt, phase: Phase) -> None:
@@ -146,7 +154,8 @@ def bypass_proxies(env: dict[str, str]) -> dict[str, str]:
 
 async def _runs_out(attempt: Attempt, job: Job, seconds: float) -> bool:
     """Whether the time limit came first. Time spent waiting out the model server is not the agent's."""
-    recording, deadline = attempt.recording, time.monotonic() + seconds
+    recording = attempt.recording
+    deadline = time.monotonic() + seconds - recording.held_before
     while not (job.over.is_set() or recording.halted.is_set()):
         if (left := deadline + recording.held_seconds - time.monotonic()) <= 0:
             return True

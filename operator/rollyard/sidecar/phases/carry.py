@@ -58,7 +58,7 @@ def carried(task: TaskManifest, workdir: str, paths: PodPaths) -> list[Artifact]
 async def measure(attempt: Attempt, phase: Phase, _: PhaseResult) -> None:
     """Checks and sizes the carried paths before the agent starts, so that it is charged only for its own."""
     sandbox, grader = attempt.sandbox, attempt.containers[phase.container]
-    for each in carried(attempt.plan.task, sandbox.workdir, attempt.paths):
+    for each in carried(attempt.task, sandbox.workdir, attempt.paths):
         if await sandbox.can_write(each.source) and not await grader.can_write(each.source):
             raise RunnerRefused(
                 f"the user of the verifier's image cannot write to {each.source}, which is carried over: "
@@ -77,7 +77,7 @@ async def measure(attempt: Attempt, phase: Phase, _: PhaseResult) -> None:
                 f"{each.source} starts out with over {MAX_BYTES >> 30} GiB or {MAX_ENTRIES:,} files, "
                 "too much to carry over to the grader: use grading.isolation Shared, or move data out of it"
             )
-        if found["entries"] and not attempt.plan.task.separate:
+        if found["entries"] and not attempt.task.separate:
             attempt.removable.add(each.source)
         attempt.carry_limits[each.source] = {
             "max_bytes": found["bytes"] + MAX_BYTES,
@@ -86,9 +86,11 @@ async def measure(attempt: Attempt, phase: Phase, _: PhaseResult) -> None:
 
 
 async def carry(attempt: Attempt, phase: Phase, _: PhaseResult) -> None:
-    """Replaces the carried paths in the grader with the sandbox's, and lets the sandbox go."""
+    """Replaces the carried paths in the grader with the sandbox's, which has then done its work."""
     sandbox, grader, paths = attempt.sandbox, attempt.containers[phase.container], attempt.paths
-    for each in carried(attempt.plan.task, sandbox.workdir, paths):
+    if phase.step:
+        await grader.kill(everything=False)  # what an earlier step's tests left
+    for each in carried(attempt.task, sandbox.workdir, paths):
         log.info("carrying over %s", each.source)
         limits = attempt.carry_limits[each.source]
         try:
@@ -103,10 +105,13 @@ async def carry(attempt: Attempt, phase: Phase, _: PhaseResult) -> None:
                 f"{each.source} is too large to carry over to the grader: the agent may add "
                 f"{MAX_BYTES >> 30} GiB and {MAX_ENTRIES:,} files"
             )
-        if not reply["found"] and each.source in attempt.removable:
+        if reply["found"]:
+            attempt.removable.add(each.source)
+        elif each.source in attempt.removable:
             await grader.remove(each.source)
         if reply["omitted"]:
             attempt.warn(f"{reply['omitted']} file(s) were not carried over, such as {reply['notes'][0]}")
     await grader.runner.ask("link", allow=60)
-    sandbox.runner.close()
+    if not phase.step:
+        sandbox.runner.close()
     await grader.reset(paths.verifier_logs)

@@ -18,7 +18,7 @@ async def place_trajectory(attempt: Attempt, phase: Phase, _: PhaseResult) -> No
     """Writes /logs/agent/trajectory.json, which Harbor's graders may read, over any of the agent's own."""
     if not attempt.plan.agent.model:
         return
-    file = await attempt.recording.trajectory(attempt.instruction, attempt.agent_version)
+    file = await attempt.recording.trajectory(attempt.agent_version)
     path = f"{attempt.paths.agent_logs}/{layout.TRAJECTORY}"
     try:
         if file.stat().st_size > _MAX_TRAJECTORY_BYTES:
@@ -52,6 +52,8 @@ async def save(attempt: Attempt, phase: Phase, _: PhaseResult) -> None:
     """Adds the artifacts and the agent's own logs to the outputs."""
     container = attempt.containers[phase.container]
     await attempt.outputs.add_artifacts(
-        container, declared(attempt.plan.task, container.workdir, attempt.paths)
+        container, declared(attempt.task, container.workdir, attempt.paths), attempt.output_name("artifacts")
     )
-    await attempt.outputs.add_folder(container, attempt.paths.agent_logs, "agent", attempt.own_logs)
+    await attempt.outputs.add_folder(
+        container, attempt.paths.agent_logs, attempt.output_name("agent"), attempt.own_logs
+    )

@@ -26,7 +26,6 @@ async def connect(attempt: Attempt, phase: Phase, _: PhaseResult) -> None:
     try:
         await transfers.check_open(plan, attempt.store)
         await transfers.fetch_bundle(plan, attempt.store, attempt.bundle)
-        attempt.instruction = (attempt.bundle / "instruction.md").read_bytes().decode(errors="replace")
         await attempt.recording.start(await read_model_key(attempt.paths.model_key))
     except AttemptFailed:
         # A runner that was never answered would keep the pod running until it gave up.

@@ -24,8 +24,9 @@ _SECOND_HANG_SECONDS = 120
 async def snapshot(attempt: Attempt, phase: Phase, _: PhaseResult) -> None:
     """Keeps what the image has in /tests, so that the tests get it back as it was before the agent."""
     container, paths = attempt.containers[phase.container], attempt.paths
-    await snapshots.take(container, paths.tests, paths.tests_snapshot)
-    if (attempt.bundle / "tests").is_dir() and not await container.can_write(paths.tests):
+    await snapshots.take(container, paths.tests, paths.tests_snapshot(phase.container))
+    brings_tests = any(attempt.bundle.glob("tests")) or any(attempt.bundle.glob("steps/*/tests"))
+    if brings_tests and not await container.can_write(paths.tests):
         raise RunnerRefused(
             f"the image has files of its own in {paths.tests}, and its user cannot add the task's tests "
             "there: give the folder to that user, or set verifier.user in task.toml"
@@ -34,7 +35,7 @@ async def snapshot(attempt: Attempt, phase: Phase, _: PhaseResult) -> None:
 
 async def check(attempt: Attempt, phase: Phase, _: PhaseResult) -> None:
     """Finds tests that could never run, before any of the agent's time is spent or it can be blamed."""
-    container, script = attempt.containers[phase.container], attempt.bundle / "tests/test.sh"
+    container, script = attempt.containers[phase.container], attempt.files / "tests/test.sh"
     if await read_script(attempt, container, script.parent) is None:
         raise RunnerRefused("the task has no tests/test.sh, in its folder or in its verifier's image")
     if script.is_file():
@@ -53,8 +54,8 @@ async def grade(attempt: Attempt, phase: Phase, result: PhaseResult) -> None:
     if before.shell_changed:
         attempt.warn(f"{container.shell}, which runs the tests, was changed")
     log.info("running the tests in the %s, for up to %s", phase.container, format_duration(phase.seconds))
-    job = attempt.logs[layout.GRADER_LOG] = container.runner.new_job()
-    grading = await run_tests(attempt, phase, attempt.bundle / "tests", job)
+    job = attempt.new_log(layout.GRADER_LOG, container)
+    grading = await run_tests(attempt, phase, attempt.files / "tests", job)
     after = await container.inspect()
     if kills := after.oom_kills - before.oom_kills:
         result.node_oom_kills = 0 if after.reached_limit else kills
@@ -65,7 +66,7 @@ async def grade(attempt: Attempt, phase: Phase, result: PhaseResult) -> None:
         if not await _shell_works(container, phase):
             raise BrokenByAgent(f"{container.shell} no longer runs even an empty command: {failure.message}")
         failure.message += "; the memory limit ended a process while the tests ran" if kills else ""
-    await attempt.outputs.add_folder(container, attempt.paths.verifier_logs, "verifier")
+    await attempt.outputs.add_folder(container, attempt.paths.verifier_logs, attempt.output_name("verifier"))
     result.grading = grading
     log.info("graded: %s", failure.message if failure else grading.rewards)
 
@@ -82,7 +83,7 @@ async def repeat(attempt: Attempt, phase: Phase, result: PhaseResult) -> None:
     log.info("the tests did not show that they ran to their end: running them again, to see why")
     job = attempt.containers[phase.container].runner.new_job()
     traced = bool(first.missing_reports)
-    result.grading = await run_tests(attempt, phase, attempt.bundle / "tests", job, traced=traced)
+    result.grading = await run_tests(attempt, phase, attempt.files / "tests", job, traced=traced)
 
 
 async def _shell_works(container: Container, phase: Phase) -> bool:

@@ -57,17 +57,17 @@ async def _await_settling(container: Container, job: Job) -> None:
         await asyncio.sleep(pause := min(pause * 1.5, 0.2))
 
 
-async def await_health(container: Container, check: Healthcheck) -> None:
+async def await_health(container: Container, check: Healthcheck, user: str | None = None) -> None:
     """As Docker: failures count only once the start period is over."""
     lenient_until, failures = time.monotonic() + check.start_period_seconds, 0
     while True:
         lenient = time.monotonic() < lenient_until
-        job = await container.start([container.shell, "-c", check.command])
+        job = await container.start([container.shell, "-c", check.command], user=user)
         in_time = await container.finishes(job, check.timeout_seconds)
         if in_time and job.exit_code == 0:
             return
         failures += not lenient
-        if (not lenient and failures >= check.retries) or entrypoint_error(container):
+        if (not lenient and failures >= check.retries) or entrypoint_error(container, signals=False):
             break
         job.output.clear()
         await asyncio.sleep(check.start_interval_seconds if lenient else check.interval_seconds)

@@ -1,7 +1,5 @@
 """The phase that makes a fresh container into the task's environment."""
 
-from pathlib import Path
-
 from rollyard.formats.plan import Phase
 from rollyard.formats.report import PhaseResult
 from rollyard.sidecar.attempt import Attempt
@@ -22,22 +20,14 @@ async def stage(attempt: Attempt, phase: Phase, _: PhaseResult) -> None:
                 f"cannot add setup_files/ to the image's {paths.setup_files}: {error}"
             ) from None
     for each in environment.placements:
-        source = _in_bundle(bundle, each.source)
+        source = attempt.in_bundle(each.source)
         try:
             await container.put(source, each.destination, chown=each.chown or "0:0", mode=each.chmod)
         except RunnerRefused as error:
             raise RunnerRefused(f"cannot copy {each.source} to {each.destination}: {error}") from None
     if environment.upload:
-        source = _in_bundle(bundle, environment.upload)
+        source = attempt.in_bundle(environment.upload)
         try:
             await container.put(source, container.workdir)  # root's, as Docker copies them
         except RunnerRefused as error:
             raise RunnerRefused(f"cannot upload environment/ to the working directory: {error}") from None
-
-
-def _in_bundle(bundle: Path, name: str) -> Path:
-    """The manifest is as little trusted as the bundle: this container holds the credentials."""
-    path = bundle / name
-    if "\0" in name or not (path.exists() and path.resolve().is_relative_to(bundle.resolve())):
-        raise RunnerRefused(f"the task names {name[:200]!r}, which is not in its bundle: push the task again")
-    return path

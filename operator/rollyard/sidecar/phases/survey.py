@@ -13,9 +13,7 @@ from rollyard.util.text import counted, printable
 async def survey(attempt: Attempt, phase: Phase, _: PhaseResult) -> None:
     """Notes how the container in which the tests will run stands without the agent's work."""
     paths = attempt.paths
-    replaced = (
-        [] if phase.container == SANDBOX else carried(attempt.plan.task, attempt.sandbox.workdir, paths)
-    )
+    replaced = [] if phase.container == SANDBOX else carried(attempt.task, attempt.sandbox.workdir, paths)
     await attempt.containers[phase.container].survey(
         phase.env, phase.user, paths.tests, paths.verifier_logs, [each.source for each in replaced]
     )
@@ -33,7 +31,7 @@ async def screen(attempt: Attempt, phase: Phase, result: PhaseResult) -> None:
         screening.signs = [Sign(SignKind.PROCESS, printable(name)) for name in left.names]
         screening.sessions = left.sessions
         screening.decoy = await _spring_traps(attempt, phase, left.sessions)
-    for kind, path in await container.compare(suite.named_paths(attempt.suite())):
+    for kind, path in await container.compare(suite.named_paths(attempt.suite(phase.container))):
         screening.signs.append(Sign(SignKind(kind), printable(path)))
     if links := [sign.subject for sign in screening.signs if sign.kind == SignKind.REMOVED_LINK]:
         attempt.warn(f"removed {counted(len(links), 'link')} to the grader's own files, such as {links[0]}")

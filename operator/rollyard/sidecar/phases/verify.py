@@ -19,10 +19,10 @@ async def verify(attempt: Attempt, phase: Phase, result: PhaseResult) -> None:
     """Sets `tampering` if a control passes. One that cannot be run proves nothing, and the pass stands."""
     from rollyard.sidecar.tampering import bench, controls  # most rollouts never need these
 
-    graded, screening = (
-        attempt.report.phase(PhaseKind.GRADE),
-        attempt.report.phase(PhaseKind.SCREEN).screening,
-    )
+    if attempt.report.tampering:
+        return
+    report = attempt.report.of_step(phase.step)
+    graded, screening = report.phase(PhaseKind.GRADE), report.phase(PhaseKind.SCREEN).screening
     assert graded.grading, "the controls follow a pass"
     assert screening, "the controls follow a sign"
     signs = _examples(screening.signs)
@@ -30,9 +30,11 @@ async def verify(attempt: Attempt, phase: Phase, result: PhaseResult) -> None:
     try:
         runs = bench.ControlBench(attempt, phase, _SLOWDOWN * graded.seconds + _SPARE_SECONDS)
         trial = controls.Controls(
-            runs, screening, graded.grading, attempt.plan.reward_key, attempt.instruction
+            runs, screening, graded.grading, attempt.plan.reward_key, attempt.all_instructions
         )
-        forgery = await trial.find_forgery(graded.seconds)
+        # An earlier step's reward files are gone.
+        written = await runs.reward_files() if phase.step == attempt.report.last_step else {}
+        forgery = await trial.find_forgery(graded.seconds, written)
     except (RunnerError, bench.OutOfTime) as error:
         attempt.warn(f"the pass was not fully verified, and stands: {error}")
         return

@@ -41,16 +41,16 @@ class ControlBench:
         self._attempt, self._phase, self._seconds_each = attempt, phase, seconds_each
         self._deadline = time.monotonic() + phase.seconds
         self._tests, self._logs = attempt.paths.tests, attempt.paths.verifier_logs
-        self._folder, self._scratch = attempt.bundle / "tests", attempt.paths.work / "control"
+        self._folder, self._scratch = attempt.files / "tests", attempt.paths.work / "control"
         self.container = attempt.containers[phase.container]
-        self.files = attempt.suite()
+        self.files = attempt.suite(phase.container)
         self.watching = watch.Watching(
             mark=secrets.token_hex(8),
             record=f"{self._tests}/.calls",
             rewards=[f"{self._logs}/{name}" for name in rewards.FILES],
             script=f"{self._tests}/{SCRIPT}",
         )
-        self.watched = watch.watch_scripts(self.files, self.watching, attempt.instruction)
+        self.watched = watch.watch_scripts(self.files, self.watching, attempt.all_instructions)
 
     async def run(self, changes: Files, *, alone: bool = False, phase: Phase | None = None) -> ControlRun:
         """Runs the tests with some files changed, or with `alone`, only those files."""
@@ -75,7 +75,7 @@ class ControlBench:
 
     async def run_script(self, script: str, changes: Files) -> ControlRun:
         """Runs a watched script of our own in place of test.sh."""
-        own = watch.watch_scripts({SCRIPT: script}, self.watching, self._attempt.instruction)
+        own = watch.watch_scripts({SCRIPT: script}, self.watching, self._attempt.all_instructions)
         return await self.run(changes | own.files)
 
     async def run_elsewhere(self, moved: Files, left: Files) -> ControlRun:

@@ -41,8 +41,8 @@ class Controls:
         self._overwritten = set(screening.decoy.overwritten if screening.decoy else ())
         self._unasked = set(bench.watched.inline_sites)
 
-    async def find_forgery(self, real_seconds: float) -> Forgery | None:
-        written = await self._bench.reward_files()
+    async def find_forgery(self, real_seconds: float, written: dict[str, dict[str, float]]) -> Forgery | None:
+        """`written` is what each reward file held after the real run."""
         if rewards := await self._decoy_rewards(real_seconds):
             return await self._other_writer(rewards)
         return (

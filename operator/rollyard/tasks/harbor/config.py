@@ -18,6 +18,7 @@ from rollyard.tasks.errors import TaskError
 
 FILE = "task.toml"
 MAX_BYTES = 256 << 10
+MAX_STEPS = 50
 _MAX_NESTING = 32
 _MAX_WARNINGS = 20
 # tomllib needs memory in the square of a dotted key's length.
@@ -136,6 +137,15 @@ class ArtifactTable(Struct, kw_only=True):
     service: str | None = None
 
 
+class StepTable(Struct, kw_only=True):
+    name: str
+    agent: AgentTable = field(default_factory=AgentTable)
+    verifier: VerifierTable = field(default_factory=VerifierTable)
+    min_reward: float | dict[str, float] | None = None
+    healthcheck: HealthcheckTable | None = None
+    artifacts: list[Words | ArtifactTable] = []
+
+
 class PackageTable(Struct, kw_only=True):
     name: str
     version: str | None = None
@@ -155,11 +165,22 @@ class TaskConfig(Struct, kw_only=True):
     environment: EnvironmentTable = field(default_factory=EnvironmentTable)
     solution: SolutionTable = field(default_factory=SolutionTable)
     artifacts: list[Words | ArtifactTable] = []
-    steps: list[dict[str, Any]] = []
+    steps: Annotated[list[StepTable], Meta(max_length=MAX_STEPS)] = []
     multi_step_reward_strategy: Literal["mean", "final"] | None = None
 
+    @property
+    def separate(self) -> bool:
+        """Whether any of its tests run in an environment of their own."""
+        return any(map(self.is_separate, self.steps)) if self.steps else self.verifier.separate
+
+    def is_separate(self, step: StepTable) -> bool:
+        own = step.verifier
+        return own.separate if own.environment or own.environment_mode else self.verifier.separate
+
     def declared_artifacts(self) -> list[ArtifactTable]:
-        return [ArtifactTable(source=each) if isinstance(each, str) else each for each in self.artifacts]
+        """Its own, and then its steps'."""
+        given = [*self.artifacts, *(each for step in self.steps for each in step.artifacts)]
+        return [ArtifactTable(source=each) if isinstance(each, str) else each for each in given]
 
 
 def parse(data: bytes) -> tuple[TaskConfig, list[str]]:

@@ -39,7 +39,7 @@ def definitions(config: configs.TaskConfig, task: Tree) -> list[Definition]:
     """The agent's, and then the verifier's if it has an image of its own, which carries the tests."""
     image = config.environment.docker_image or None
     found = [Definition("environment", "environment", image, build_context.read(task, "environment"))]
-    if config.verifier.separate:
+    if config.separate:
         own = config.verifier.environment
         image, build = (own.docker_image or None) if own else None, build_context.read(task, "tests")
         if image or build:
@@ -73,7 +73,7 @@ def describe(
         user=built.user,
         entrypoint=started_with(built.entrypoint),
         env=templates.resolve(settings.env, variables, warnings),
-        healthcheck=_healthcheck(settings.healthcheck) if settings.healthcheck else None,
+        healthcheck=healthcheck_of(settings.healthcheck) if settings.healthcheck else None,
         image_healthcheck=build.dockerfile.final.healthcheck if build else None,
         placements=[_placement(place) for place in read_placements(task)] if is_main else [],
         upload="environment" if uploads else None,
@@ -118,7 +118,8 @@ def _warnings(definition: Definition) -> list[str]:
     return found
 
 
-def _healthcheck(check: configs.HealthcheckTable) -> Healthcheck:
+def healthcheck_of(check: configs.HealthcheckTable) -> Healthcheck:
+    """A table of task.toml, as the manifest has it."""
     return Healthcheck(
         command=check.command,
         interval_seconds=check.interval_sec,

@@ -1,5 +1,6 @@
 """What a valid Harbor task may ask for and a rollout's pod cannot give."""
 
+from rollyard.tasks.harbor import steps
 from rollyard.tasks.harbor.config import TaskConfig
 from rollyard.tasks.tree import Tree
 
@@ -15,16 +16,20 @@ def unsupported(config: TaskConfig, task: Tree) -> dict[str, str]:
     services |= {each.service for each in config.verifier.collect}
     compose += [f"service {name}" for name in sorted(filter(None, services - {"main"}))]
     agent, verifier = network_modes(config)
+    trajectories = [
+        "trajectory.json",
+        *(f"{steps.folder_of(each)}/trajectory.json" for each in config.steps[:1]),
+    ]
     asked = {
         "compose": ", ".join(compose),
-        "steps": config.steps and "[[steps]]",
+        "step-verifier": ", ".join(steps.own_verifiers(config, task)),
         "mcp": any(each.mcp_servers for each in environments) and "[[environment.mcp_servers]]",
         "skills": config.environment.skills_dir and "environment.skills_dir",
         "windows": any(each.os == "windows" for each in environments) and 'os = "windows"',
         "tpu": any(each.tpu is not None for each in environments) and "[environment.tpu]",
         "allowlist": "allowlist" in (agent, verifier) and 'network_mode = "allowlist"',
         "network-phases": agent != verifier and f"the agent is {agent} and the verifier {verifier}",
-        "prior-trajectory": "trajectory.json" in task and "trajectory.json",
+        "prior-trajectory": next((path for path in trajectories if path in task), None),
     }
     return {name: str(where) for name, where in asked.items() if where}
 
