@@ -14,6 +14,9 @@ def derived_files() -> dict[Path, str]:
     crds = {folder / name: text for name, text in manifests().items() for folder in folders}
     # A copy, so that other edits to pyproject.toml do not make the image install everything again.
     dependencies = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    dependencies = [
+        each for each in dependencies if not each.startswith("uv>")
+    ]  # large, and for clients alone
     requirements = "\n".join(["# Written from pyproject.toml by `make generate`.", *dependencies, ""])
     return crds | {
         ROOT / "images/rollyard/requirements.txt": requirements,

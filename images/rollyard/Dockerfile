@@ -14,6 +14,11 @@ COPY images/rollyard/assemble_runner.py /src/
 COPY operator/rollyard/runner /src/rollyard/runner
 RUN python3 /src/assemble_runner.py /src/rollyard/runner /runner
 
+# The toolchain of an agent from a folder. client/agent_packages.py installs for this Python and this glibc.
+FROM system AS python
+COPY images/rollyard/assemble_runner.py images/rollyard/assemble_python.py images/rollyard/sitecustomize.py /src/
+RUN python3 /src/assemble_python.py /toolchain
+
 FROM system
 COPY images/rollyard/requirements.txt constraints.txt /opt/rollyard/
 RUN cd /opt/rollyard && python3 -m venv venv \
@@ -25,6 +30,7 @@ RUN cd /opt/rollyard && python3 -m venv venv \
 ENV PATH=/opt/rollyard/venv/bin:/usr/local/bin:/usr/bin:/bin PYTHONUNBUFFERED=1
 # Otherwise each sidecar's store client reads every authority three times: here, and by two names in the folder.
 ENV SSL_CERT_FILE=/etc/ssl/certs/ca-certificates.crt
+COPY --from=python /toolchain /toolchain
 COPY --from=runner /runner /opt/rollyard/runner
 COPY operator/rollyard /opt/rollyard/src/rollyard
 # The root is read-only in a pod, so without bytecode every sidecar would compile its imports again.

@@ -79,7 +79,17 @@ class Session:
     """One rollout of a preset on a script of its own."""
 
     def __init__(
-        self, cluster, name, script, *, preset="opencode", capture=None, env=None, model=None, **options
+        self,
+        cluster,
+        name,
+        script,
+        *,
+        preset="opencode",
+        capture=None,
+        env=None,
+        model=None,
+        spec=None,
+        **options,
     ):
         self.cluster, self.script = cluster, unique(name)
         image(preset)
@@ -91,7 +101,7 @@ class Session:
             "engine": script["engine"],
         } | (model or {})
         variables = [{"name": key, "value": value} for key, value in (env or {}).items()]
-        agent = {"preset": preset, "model": model, "capture": capture or {}, "env": variables}
+        agent = {"preset": preset, "model": model, "capture": capture or {}, "env": variables} | (spec or {})
         self.rollout = cluster.run(agent, **{"test": IS_SOLVED, "name": name} | options)
 
     def requests(self):

@@ -5,13 +5,13 @@ import re
 import pytest
 import yaml
 
+from hack.dev import releases
 from hack.dev.shell import ROOT
-from rollyard.api.presets import MODEL_PRESETS
 from tests.cluster.harness import image, reward_if, unique
 from tests.cluster.real_agents import DONE, SOLVE, Session, assert_harbor_accepts
 
 # Between them: no root, and no libc, bash, Python or /etc/passwd.
-RUNS = [(preset, base) for preset in MODEL_PRESETS for base in ("nonroot", "busybox")]
+RUNS = [(preset, base) for preset in releases.toolchains() for base in ("nonroot", "busybox")]
 RUNS.remove(("claude-code", "busybox"))
 
 INSTRUCTION = "--help is not a flag here. Write \"solved\" to 'answer'; $HOME and `id` stay as they are: é"

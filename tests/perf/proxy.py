@@ -26,6 +26,7 @@ from pathlib import Path
 from hack.dev import builders, nodes, releases
 from hack.dev.api import until
 from hack.dev.shell import CACHE, ROOT, locked, run
+from rollyard.capture.access import ModelSecrets
 from rollyard.capture.recording import Recording
 from rollyard.formats.capture import CaptureConfig, ModelConfig
 from rollyard.storage.store import Store
@@ -188,7 +189,7 @@ def _record(base_url, folder, port):
             work_dir=folder,
             port=port,
         )
-        await recording.start("sk-0123456789-to-redact")
+        await recording.start(ModelSecrets(key="sk-0123456789-to-redact"))
         await recording.halted.wait()
 
     asyncio.run(serve())

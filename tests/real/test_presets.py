@@ -1,15 +1,16 @@
-"""Each real agent when its model wants a person or talks nonsense, and in tasks that have settings for it.
+"""The usual presets when the model wants a person or talks nonsense, and in tasks with settings for them.
 
 The model is scripted. A test runs its agents together, so at most four at a time.
 """
 
 import pytest
 
-from rollyard.api.presets import MODEL_PRESETS
+from hack.dev import releases
 from tests.cluster.harness import image, reward_if
 from tests.cluster.real_agents import DONE, SOLVE, Session, call, delegate, rival_settings, task_files
 
-SOLVED = dict.fromkeys(MODEL_PRESETS, ("Completed", 1))
+PRESETS = releases.toolchains()
+SOLVED = dict.fromkeys(PRESETS, ("Completed", 1))
 SHELL_TOOL = {"codex": "exec_command", "claude-code": "Bash"}
 OPTIONS = [{"label": "Red", "description": "Warm"}, {"label": "Blue", "description": "Cold"}]
 QUESTION = {"questions": [{"id": "q", "header": "Colour", "question": "Which one?", "options": OPTIONS}]}
@@ -19,7 +20,7 @@ def shell(command):
     return {"shell": command}
 
 
-def start(cluster, name, steps, presets=MODEL_PRESETS, subagents=None, **options):
+def start(cluster, name, steps, presets=PRESETS, subagents=None, **options):
     """`steps` is one list for all, or a list for each preset."""
     options = {"timeouts": {"agent": "3m"}} | options
     return {

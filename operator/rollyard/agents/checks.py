@@ -13,6 +13,11 @@ from rollyard.api.agent import ROUTE_AT_END, AgentSpec, ModelSpec
 from rollyard.api.presets import MODEL_PRESETS
 from rollyard.api.sampling import COMMON_PARAMETERS, OUTPUT_LIMITS, PARAMETERS
 
+PLACEHOLDER = re.compile(r"\{\{\s*instruction\s*\}\}")
+
+_MAX_PLACEHOLDERS = 8
+_JINJA = re.compile(r"\{%[-+]? *[a-z]+|\{\{-? *[A-Za-z_]\w* *(\||-?\}\})")
+_FRAMING_HEADERS = ("content-length", "content-type", "transfer-encoding", "accept-encoding", "connection")
 _LEAST_WINDOW = 1024  # the shortest preset's prompt nearly fills this
 _NOT_PARAMETERS = {
     "model": "set model.name",
@@ -39,14 +44,7 @@ _IGNORED = {
 
 def mistakes(spec: AgentSpec) -> Iterator[str]:
     """Yields a sentence for each mistake, which names its field and its fix."""
-    given = spec.dump() | (spec.model.dump() if spec.model else {})
-    for field in ("args", "promptTemplate", "folder", "apiKeyHeader", "headers", "proxy", "ca"):
-        if field in given:
-            yield f"{field} is not supported yet: remove it"
-    values: dict[str, str] = {}
-    for variable in spec.env or ():
-        if values.setdefault(variable.name, variable.value) != variable.value:
-            yield f"env gives {variable.name} two values: remove one"
+    yield from _program(spec)
     if not (model := spec.model):
         if spec.command and spec.limits and spec.limits.dump():
             yield "limits count the calls to `model`, and there is none: set model, or remove limits"
@@ -57,9 +55,43 @@ def mistakes(spec: AgentSpec) -> Iterator[str]:
         yield f"model.contextWindow is {model.context_window}, which holds no prompt: give it in tokens"
     if mistake := _url_mistake(model.base_url):
         yield f"model.baseURL {mistake}"
+    yield from _access(model)
     yield from _sampling(model)
     yield from _extra_body(model)
     yield from _output_limits(model)
+
+
+def _program(spec: AgentSpec) -> Iterator[str]:
+    values: dict[str, str] = {}
+    for variable in spec.env or ():
+        if values.setdefault(variable.name, variable.value) != variable.value:
+            yield f"env gives {variable.name} two values: remove one"
+    if spec.args and spec.preset and spec.preset not in MODEL_PRESETS:
+        yield f"the preset {spec.preset} takes no args: remove them"
+    if (template := spec.prompt_template) is None:
+        return
+    if not 1 <= len(PLACEHOLDER.findall(template)) <= _MAX_PLACEHOLDERS:
+        yield f"promptTemplate must hold {{{{ instruction }}}}, once or up to {_MAX_PLACEHOLDERS} times"
+    elif jinja := _JINJA.search(PLACEHOLDER.sub("", template)):
+        yield f"promptTemplate has {jinja[0]!r}, and only {{{{ instruction }}}} is filled in: write it out"
+
+
+def _access(model: ModelSpec) -> Iterator[str]:
+    names = [header.name.lower() for header in model.headers or ()]
+    if model.api_key_header:
+        names.append(model.api_key_header.lower())
+        if not model.api_key_secret_ref:
+            yield "model.apiKeyHeader has no key to carry: set model.apiKeySecretRef"
+    for name in dict.fromkeys(names):
+        if names.count(name) > 1:
+            yield f"the model's header {name} is given twice: remove one"
+        if name in _FRAMING_HEADERS:
+            yield f"the model's header {name} is set by the sidecar alone: remove it"
+    for header in model.headers or ():
+        if (header.value is None) == (header.secret_key_ref is None):
+            yield f"the model's header {header.name} needs exactly one of value and secretKeyRef"
+    if model.proxy and (mistake := _url_mistake(model.proxy.url)):
+        yield f"model.proxy.url {mistake.removesuffix('/v1')}"
 
 
 def _url_mistake(url: str) -> str | None:

@@ -1,5 +1,7 @@
 """Claude Code, over Anthropic Messages."""
 
+from collections.abc import Sequence
+
 from rollyard.agents.preset import (
     BUN_SETTINGS,
     REQUEST_TIMEOUT_MS,
@@ -8,9 +10,11 @@ from rollyard.agents.preset import (
     output_limit,
     refusing,
 )
+from rollyard.agents.tools import MCP_FILE
 from rollyard.formats.agent import Envelope, Launch
 from rollyard.formats.capture import CaptureConfig, ModelConfig
 from rollyard.formats.pod import AGENT_DIR
+from rollyard.formats.task import McpServer
 
 _HOME = f"{AGENT_DIR}/claude-code"
 _MANAGED_SETTINGS = ("/etc/claude-code/managed-settings.json", "/etc/claude-code/managed-settings.d/*.json")
@@ -60,7 +64,8 @@ _SETTINGS = [
 # else that belongs to the project. So what the task has to tell the model is brought back in by other ways.
 _START = """
 for kind in skills agents commands; do
-  [ -d ".claude/$kind" ] && ln -s "$PWD/.claude/$kind" "$CLAUDE_CONFIG_DIR/$kind"
+  [ -d ".claude/$kind" ] || continue
+  mkdir -p "$CLAUDE_CONFIG_DIR/$kind" && ln -s "$PWD/.claude/$kind"/* "$CLAUDE_CONFIG_DIR/$kind" 2>/dev/null
 done
 [ -f AGENTS.md ] && [ ! -f CLAUDE.md ] && ln -s "$PWD/AGENTS.md" "$CLAUDE_CONFIG_DIR/CLAUDE.md"
 export CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD=1
@@ -68,7 +73,7 @@ exec claude --setting-sources user --add-dir . "$@"
 """
 
 
-def _launch(model: ModelConfig, capture: CaptureConfig) -> Launch:
+def _launch(model: ModelConfig, capture: CaptureConfig, servers: Sequence[McpServer]) -> Launch:
     env = (
         _TIMEOUTS
         | _FOREGROUND
@@ -90,11 +95,16 @@ def _launch(model: ModelConfig, capture: CaptureConfig) -> Launch:
             env["CLAUDE_CODE_MAX_OUTPUT_TOKENS"] = str(limit)
     if capture.on_overflow == "LengthStop":
         env["DISABLE_AUTO_COMPACT"] = "1"
+    web = [] if capture.network else _WEB_TOOLS
+    if capture.mode == "Tokens":
+        env["ENABLE_TOOL_SEARCH"] = "false"  # it changes the list of tools, and so the prefix, mid-session
+        web = web or ["WebSearch"]  # an engine has none
     return Launch(
         command=[
             *("sh", f"{_HOME}/start.sh", "--print", "--verbose", "--permission-mode", "bypassPermissions"),
             *("--input-format", "stream-json", "--output-format", "stream-json"),
-            *("--disallowed-tools", *_WAITING_TOOLS, *([] if capture.network else _WEB_TOOLS)),
+            *(["--mcp-config", MCP_FILE] if servers else []),
+            *("--disallowed-tools", *_WAITING_TOOLS, *web),
         ],
         check=["sh", "-c", refusing(*_MANAGED_SETTINGS) + _CHECK],
         env=env,
@@ -104,4 +114,4 @@ def _launch(model: ModelConfig, capture: CaptureConfig) -> Launch:
     )
 
 
-CLAUDE_CODE = ModelPreset(_launch)
+CLAUDE_CODE = ModelPreset(_launch, skills=True, skills_home=f"{_HOME}/skills")

@@ -1,5 +1,6 @@
 """Codex, over the Responses API."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import tomlkit
@@ -8,6 +9,7 @@ from rollyard.agents.preset import OPENAI_URL, REQUEST_TIMEOUT_MS, ModelPreset, 
 from rollyard.formats.agent import Launch
 from rollyard.formats.capture import CaptureConfig, ModelConfig
 from rollyard.formats.pod import AGENT_DIR
+from rollyard.formats.task import McpServer
 
 _HOME = f"{AGENT_DIR}/codex"
 
@@ -19,7 +21,15 @@ prefix_rule(pattern=[["/bin/bash", "/usr/bin/bash", "/bin/sh", "bash", "sh"]], d
 """
 
 
-def _config(model: ModelConfig) -> dict[str, Any]:
+def _mcp_server(server: McpServer) -> dict[str, Any]:
+    # Unless one is required, Codex starts without it, and the model then fails for want of its tools.
+    waits = {"required": True, "startup_timeout_sec": 120}
+    if server.transport == "stdio":
+        return waits | {"command": server.command, "args": server.args}
+    return waits | {"url": server.url, "env_http_headers": server.headers}
+
+
+def _config(model: ModelConfig, servers: Sequence[McpServer]) -> dict[str, Any]:
     window = {"model_context_window": model.context_window} if model.context_window else {}
     return window | {
         "model": model.name,
@@ -31,6 +41,7 @@ def _config(model: ModelConfig) -> dict[str, Any]:
         "analytics": {"enabled": False},
         "allow_login_shell": False,  # /etc/profile would replace the PATH that the task's image sets
         "features": dict.fromkeys(("plugins", "apps", "shell_snapshot"), False),
+        "mcp_servers": {server.name: _mcp_server(server) for server in servers},
         "model_providers": {
             "rollyard": {
                 "name": "rollyard",
@@ -43,7 +54,7 @@ def _config(model: ModelConfig) -> dict[str, Any]:
     }
 
 
-def _launch(model: ModelConfig, capture: CaptureConfig) -> Launch:
+def _launch(model: ModelConfig, capture: CaptureConfig, servers: Sequence[McpServer]) -> Launch:
     return Launch(
         command=[
             "codex",
@@ -55,8 +66,13 @@ def _launch(model: ModelConfig, capture: CaptureConfig) -> Launch:
         check=["sh", "-c", refusing("/etc/codex/*.toml") + "exec codex --version"],
         env={"CODEX_HOME": _HOME},
         withheld=["CODEX_*"],
-        files={f"{_HOME}/config.toml": tomlkit.dumps(_config(model)), f"{_HOME}/rules/default.rules": _RULES},
+        files={
+            f"{_HOME}/config.toml": tomlkit.dumps(_config(model, servers)),
+            f"{_HOME}/rules/default.rules": _RULES,
+        },
     )
 
 
-CODEX = ModelPreset(_launch)
+CODEX = ModelPreset(
+    _launch, mcp_transports=("stdio", "streamable-http"), skills=True, skills_home=f"{_HOME}/skills"
+)

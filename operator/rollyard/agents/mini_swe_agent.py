@@ -1,9 +1,12 @@
 """mini-swe-agent, over Chat Completions."""
 
+from collections.abc import Sequence
+
 from rollyard.agents.preset import OPENAI_URL, REQUEST_TIMEOUT_SECONDS, ModelPreset
 from rollyard.formats.agent import Envelope, Launch
 from rollyard.formats.capture import CaptureConfig, ModelConfig
 from rollyard.formats.pod import AGENT_DIR
+from rollyard.formats.task import McpServer
 
 _HOME = f"{AGENT_DIR}/mini-swe-agent"
 
@@ -27,7 +30,7 @@ exit 1
 _TASK = Envelope(path=f"{_HOME}/task.yaml", before='{"run": {"task": ', after="}}\n")
 
 
-def _launch(model: ModelConfig, capture: CaptureConfig) -> Launch:
+def _launch(model: ModelConfig, capture: CaptureConfig, servers: Sequence[McpServer]) -> Launch:
     return Launch(
         command=[
             *("sh", f"{_HOME}/start.sh", "--model", f"openai/{model.name}", "--yolo", "--exit-immediately"),
@@ -53,4 +56,4 @@ def _launch(model: ModelConfig, capture: CaptureConfig) -> Launch:
     )
 
 
-MINI_SWE_AGENT = ModelPreset(_launch)
+MINI_SWE_AGENT = ModelPreset(_launch, mcp_headers=False, mcp_in_prompt=True)

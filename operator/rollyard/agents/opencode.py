@@ -1,13 +1,16 @@
 """OpenCode, over Chat Completions."""
 
 import json
+from collections.abc import Sequence
 from importlib.resources import files
 from typing import Any
 
 from rollyard.agents.preset import BUN_SETTINGS, OPENAI_URL, PLACEHOLDER_KEY, ModelPreset, output_limit
+from rollyard.agents.tools import header_templates
 from rollyard.formats.agent import Launch
 from rollyard.formats.capture import CaptureConfig, ModelConfig, Pin
 from rollyard.formats.pod import AGENT_DIR
+from rollyard.formats.task import McpServer
 
 _HOME = f"{AGENT_DIR}/opencode"
 _PROVIDER = "rollyard"
@@ -29,7 +32,14 @@ _OWN_CONFIG_ONLY = {
 _PLUGIN = (files(__package__) / "opencode_plugin.js").read_text()
 
 
-def _config(model: ModelConfig, capture: CaptureConfig) -> dict[str, Any]:
+def _mcp_server(server: McpServer) -> dict[str, Any]:
+    if server.transport == "stdio":
+        return {"type": "local", "command": [server.command, *server.args]}
+    headers = header_templates(server, "{env:NAME}")
+    return {"type": "remote", "url": server.url, "headers": headers, "oauth": False}
+
+
+def _config(model: ModelConfig, capture: CaptureConfig, servers: Sequence[McpServer]) -> dict[str, Any]:
     described: dict[str, Any] = {}
     if model.context_window:
         described["limit"] = {"context": model.context_window, "output": output_limit(model.context_window)}
@@ -44,6 +54,7 @@ def _config(model: ModelConfig, capture: CaptureConfig) -> dict[str, Any]:
                 "models": {model.name: described},
             }
         },
+        "mcp": {server.name: _mcp_server(server) for server in servers},
         "permission": "allow",
         "compaction": {"auto": capture.on_overflow == "PassThrough", "prune": False},
         "autoupdate": False,
@@ -54,7 +65,7 @@ def _config(model: ModelConfig, capture: CaptureConfig) -> dict[str, Any]:
     }
 
 
-def _launch(model: ModelConfig, capture: CaptureConfig) -> Launch:
+def _launch(model: ModelConfig, capture: CaptureConfig, servers: Sequence[McpServer]) -> Launch:
     return Launch(
         # A title given here saves the model call that would make one up.
         command=[
@@ -83,7 +94,7 @@ def _launch(model: ModelConfig, capture: CaptureConfig) -> Launch:
         withheld=["OPENCODE_*", *BUN_SETTINGS],
         files={
             f"{_HOME}/models.json": "{}",
-            f"{_HOME}/config/opencode/opencode.json": json.dumps(_config(model, capture)),
+            f"{_HOME}/config/opencode/opencode.json": json.dumps(_config(model, capture, servers)),
             f"{_HOME}/config/opencode/package-lock.json": json.dumps(_PLUGIN_LOCK),
             f"{_HOME}/config/opencode/node_modules/.keep": "",
             f"{_HOME}/config/opencode/plugins/rollyard.js": _PLUGIN,
@@ -91,4 +102,6 @@ def _launch(model: ModelConfig, capture: CaptureConfig) -> Launch:
     )
 
 
-OPENCODE = ModelPreset(_launch, token_pins=(_DATE,))
+OPENCODE = ModelPreset(
+    _launch, token_pins=(_DATE,), skills=True, skills_home=f"{_HOME}/config/opencode/skills"
+)

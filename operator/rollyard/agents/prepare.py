@@ -6,12 +6,15 @@ from itertools import islice
 
 from msgspec.structs import replace
 
-from rollyard.agents.checks import mistakes
+from rollyard.agents import tools
+from rollyard.agents.checks import PLACEHOLDER, mistakes
+from rollyard.agents.folder import with_folder
 from rollyard.agents.preset import ANTHROPIC_URL, OPENAI_URL, PLACEHOLDER_KEY, ModelPreset
-from rollyard.api.agent import AgentSpec, CaptureSpec, Limits, ModelSpec, PinSpec
+from rollyard.api.agent import AgentSpec, CaptureSpec, ConfigMapKey, Limits, ModelSpec, PinSpec, SecretKey
+from rollyard.formats import pod
 from rollyard.formats.agent import AgentPlan, Launch
 from rollyard.formats.capture import CaptureConfig, ModelConfig, Pin
-from rollyard.formats.pod import INSTRUCTION_FILE
+from rollyard.formats.task import Environment
 from rollyard.util.durations import parse_duration
 from rollyard.util.errors import RollyardError
 
@@ -22,11 +25,13 @@ class AgentError(RollyardError):
     """An AgentSpec that cannot work."""
 
 
-def prepare(spec: AgentSpec, name: str, *, toolchain: bool, network: bool = True) -> AgentPlan:
+def prepare(
+    spec: AgentSpec, name: str, *, toolchain: bool, network: bool = True, task: Environment | None = None
+) -> AgentPlan:
     """Resolves the spec's preset and defaults, or raises AgentError.
 
     `toolchain` says whether the pod will have one, from the spec or from the chart, and `network` whether
-    the task has one.
+    the task has one. `task` says which MCP servers and skills it offers.
     """
     if (spec.preset is None) == (spec.command is None):
         raise AgentError("set exactly one of the agent's preset and command")
@@ -36,16 +41,33 @@ def prepare(spec: AgentSpec, name: str, *, toolchain: bool, network: bool = True
     model = _model(spec.model) if spec.model else None
     capture = _capture(spec, preset.token_pins if isinstance(preset, ModelPreset) else ())
     capture.network = network
-    if isinstance(preset, Launch):
-        launch = preset
-    elif model:
-        launch = preset.launch(model, capture)
-    else:
-        raise AgentError(f"the preset {spec.preset} needs a model: set model.name and model.baseURL")
+    launch = with_folder(_launch(spec, preset, model, capture, task or Environment()), spec)
     own = {variable.name: variable.value for variable in spec.env or []}
     launch = replace(launch, env=_common_env(model) | launch.env | own, toolchain=toolchain)
     _refuse_nul(launch)
     return AgentPlan(name=name, preset=spec.preset, launch=launch, model=model, capture=capture)
+
+
+def _launch(
+    spec: AgentSpec,
+    preset: Launch | ModelPreset,
+    model: ModelConfig | None,
+    capture: CaptureConfig,
+    task: Environment,
+) -> Launch:
+    prompt = PLACEHOLDER.split(spec.prompt_template) if spec.prompt_template else ["", ""]
+    if isinstance(preset, Launch):
+        launch = tools.with_tools(preset, task, None)
+    elif not model:
+        raise AgentError(f"the preset {spec.preset} needs a model: set model.name and model.baseURL")
+    elif lacking := list(tools.unsupported(preset, task)):
+        raise AgentError(
+            f"the task has {' and '.join(lacking)}, which {spec.preset} cannot use: choose another agent"
+        )
+    else:
+        launch = tools.with_tools(preset.launch(model, capture, task.mcp_servers), task, preset.skills_home)
+        prompt[-1] += tools.described(task.mcp_servers) if preset.mcp_in_prompt else ""
+    return replace(launch, command=[*launch.command, *(spec.args or [])], prompt=prompt)
 
 
 def _load(name: str) -> Launch | ModelPreset:
@@ -63,7 +85,23 @@ def _model(spec: ModelSpec) -> ModelConfig:
         sampling=spec.sampling or {},
         extra_body=spec.extra_body or {},
         retry_seconds=parse_duration(spec.retry_for),
+        key_header=spec.api_key_header,
+        headers={each.name: each.value for each in spec.headers or () if each.value is not None},
+        secret_headers=[each.name for each in spec.headers or () if each.secret_key_ref],
+        proxy_url=spec.proxy.url if spec.proxy else None,
+        mounted=list(mounted_files(spec)),
     )
+
+
+def mounted_files(model: ModelSpec) -> dict[str, SecretKey | ConfigMapKey]:
+    """What the sidecar reads of Secrets and ConfigMaps, by the name of its file."""
+    sources = {
+        pod.MODEL_KEY_FILE: model.api_key_secret_ref,
+        pod.PROXY_AUTH_FILE: model.proxy and model.proxy.auth_secret_ref,
+        pod.AUTHORITY_FILE: model.ca and (model.ca.secret_key_ref or model.ca.config_map_key_ref),
+        **{pod.header_file(header.name): header.secret_key_ref for header in model.headers or ()},
+    }
+    return {path: source for path, source in sources.items() if isinstance(source, SecretKey | ConfigMapKey)}
 
 
 def _capture(spec: AgentSpec, token_pins: tuple[Pin, ...]) -> CaptureConfig:
@@ -100,7 +138,7 @@ def _own_pins(specs: list[PinSpec]) -> dict[str, Pin]:
 
 
 def _common_env(model: ModelConfig | None) -> dict[str, str]:
-    env = {"ROLLYARD_INSTRUCTION_FILE": INSTRUCTION_FILE}
+    env = {"ROLLYARD_INSTRUCTION_FILE": pod.INSTRUCTION_FILE}
     if model is None:
         return env
     return env | {

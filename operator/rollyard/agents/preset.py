@@ -1,11 +1,13 @@
 """What a preset is: how to start one known agent, and what is volatile in its system prompt."""
 
-from collections.abc import Callable
+import shlex
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from rollyard.formats.agent import Launch
 from rollyard.formats.capture import CaptureConfig, ModelConfig, Pin
 from rollyard.formats.pod import PROXY_URL
+from rollyard.formats.task import McpServer
 
 OPENAI_URL = f"{PROXY_URL}/v1"
 ANTHROPIC_URL = PROXY_URL
@@ -40,10 +42,24 @@ done
 """
 
 
+def needing_bash(agent: str) -> str:
+    """A shell line that fails a check if the image has no bash, in which the agent runs its commands."""
+    complaint = shlex.quote(f"{agent} needs bash: add it to the task's image")
+    return f"command -v bash >/dev/null || {{ echo {complaint} >&2; exit 1; }}\n"
+
+
 @dataclass(frozen=True)
 class ModelPreset:
     """An agent that calls a model."""
 
-    launch: Callable[[ModelConfig, CaptureConfig], Launch]
+    launch: Callable[[ModelConfig, CaptureConfig, Sequence[McpServer]], Launch]
     token_pins: tuple[Pin, ...] = ()
     """Applied in Tokens mode only: in Text mode a changed prompt costs nothing, so it is left alone."""
+    mcp_transports: tuple[str, ...] = ("stdio", "sse", "streamable-http")
+    mcp_headers: bool = True
+    """Whether it can send an MCP server's HTTP headers."""
+    mcp_in_prompt: bool = False
+    """It has no MCP client, so the model is told of the servers and reaches them through its shell."""
+    skills: bool = False
+    """Whether it can use skills, which it finds in `skills_home` or else in $ROLLYARD_SKILLS_DIR."""
+    skills_home: str | None = None

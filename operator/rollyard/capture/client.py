@@ -9,6 +9,7 @@ import msgspec
 from yarl import URL
 
 from rollyard.capture import limits
+from rollyard.capture.access import ModelSecrets, access_headers, laid_over
 from rollyard.capture.engines.base import TokenEngine
 from rollyard.capture.faults import Fault, FaultKind, kind_of, retry_after
 from rollyard.capture.outgoing import Completion, Outgoing
@@ -32,13 +33,13 @@ class ModelClient:
         model: ModelConfig,
         engine: TokenEngine | None,
         *,
-        key: str | None,
+        secrets: ModelSecrets,
         redactor: Redactor,
         affinity: str,
     ) -> None:
         self._model = model
         self._engine = engine
-        self._key = (key or "").strip()
+        self._secrets = secrets
         self._redactor = redactor
         self._affinity = affinity
         self._session: aiohttp.ClientSession | None = None
@@ -103,13 +104,10 @@ class ModelClient:
         return Fault(kind_of(error), clean(error.message), error.status, body, wait)
 
     def _headers(self, call: Outgoing) -> dict[str, str]:
-        headers, own = {**call.dialect.default_headers, **call.headers}, call.dialect.key_header
-        if self._key and own:
-            headers[own] = self._key
-        if self._key and not (own and self._model.engine == "anthropic"):
-            headers["Authorization"] = f"Bearer {self._key}"
         routing = dict.fromkeys(("X-Session-ID", "X-SMG-Routing-Key"), self._affinity)
-        return headers | routing | {"Content-Type": "application/json", "Accept-Encoding": "identity"}
+        own = access_headers(self._model, self._secrets, call.dialect.key_header)
+        headers = laid_over({**call.dialect.default_headers, **call.headers, **routing}, own)
+        return headers | {"Content-Type": "application/json", "Accept-Encoding": "identity"}
 
     def _url(self, path: str) -> URL:
         base = URL(self._model.base_url)
@@ -131,7 +129,7 @@ class ModelClient:
     async def _post(
         self, path: str, body: bytes, headers: Mapping[str, str], take: Callable[[bytes], None]
     ) -> None:
-        self._session = self._session or _new_session()
+        self._session = self._session or _new_session(self._model, self._secrets)
         payload = body if len(body) <= limits.MIB else BytesIO(body)  # which is sent in pieces
         try:
             async with self._session.post(
@@ -140,8 +138,16 @@ class ModelClient:
                 await self._check(response)
                 async for chunk in response.content.iter_any():
                     take(chunk)
-        except (aiohttp.ClientConnectorCertificateError, ValueError) as error:
+        except aiohttp.ClientConnectorCertificateError as error:
+            advice = "if a private authority signed it, set model.ca"
+            raise Fault(FaultKind.REFUSED, f"{self._reason(error)}: {advice}") from None
+        except ValueError as error:
             raise Fault(FaultKind.REFUSED, self._reason(error)) from None
+        except aiohttp.ClientHttpProxyError as error:
+            message = f"model.proxy answered HTTP {error.status} {self._redactor.text(error.message)}"
+            if error.status < 500:
+                raise Fault(FaultKind.REFUSED, f"{message}: check its rules and its authSecretRef") from None
+            raise Fault(FaultKind.BUSY, message, 503) from None
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
             raise Fault(FaultKind.BUSY, self._reason(error), 503) from None
         except (aiohttp.ClientError, OSError) as error:
@@ -165,11 +171,16 @@ class ModelClient:
         return self._redactor.text(str(error) or type(error).__name__)
 
 
-def _new_session() -> aiohttp.ClientSession:
+def _new_session(model: ModelConfig, secrets: ModelSecrets) -> aiohttp.ClientSession:
+    proxy = URL(model.proxy_url) if model.proxy_url else None
+    if proxy and secrets.proxy_auth:
+        user, _, password = secrets.proxy_auth.partition(":")
+        proxy = proxy.with_user(user).with_password(password)
     return aiohttp.ClientSession(
+        proxy=proxy,
         timeout=aiohttp.ClientTimeout(connect=_CONNECT_SECONDS),
         # Below uvicorn's 5 s, after which the server may close a connection just as it is reused.
-        connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=4),
+        connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=4, ssl=secrets.trust or True),
         cookie_jar=aiohttp.DummyCookieJar(),
         read_bufsize=limits.MIB,
     )

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 
+from rollyard.capture.access import ModelSecrets
 from rollyard.capture.state import CaptureState
 from rollyard.capture.uploads import JournalUploads
 from rollyard.formats.agent import AgentPlan
@@ -71,9 +72,11 @@ class Recording:
         model = self._agent.model
         return min(self._state.holds.seconds, model.retry_seconds) if model else 0
 
-    async def start(self, key: str | None = None) -> None:
-        """Opens the proxy, if the agent has a model. The redactor learns that model's `key`."""
-        self._redactor.add(key or "")
+    async def start(self, secrets: ModelSecrets | None = None) -> None:
+        """Opens the proxy, if the agent has a model. The redactor learns that model's `secrets`."""
+        secrets = secrets or ModelSecrets()
+        for secret in secrets.hidden():
+            self._redactor.add(secret)
         model, state = self._agent.model, self._state
         if model is None:
             return
@@ -85,7 +88,7 @@ class Recording:
         from rollyard.capture.upstream import Upstream
 
         engine = ENGINES[model.engine] if state.capture.mode == "Tokens" else None
-        client = ModelClient(model, engine, key=key, redactor=self._redactor, affinity=self._affinity)
+        client = ModelClient(model, engine, secrets=secrets, redactor=self._redactor, affinity=self._affinity)
         upstream = Upstream(model, state.capture, engine, client.send, state.holds)
         handler = CallHandler(self._agent.name, upstream, state)
         proxy = Proxy(model.name, handler, state, self._keep_alive_seconds)

@@ -22,6 +22,7 @@ _SPEC_OPTIONS = (
     "tasks", "agent", "rollouts_per_task", "include", "exclude", "limit", "env",
     "agent_timeout", "require_file", "isolation", "tag", "template", "registry", "git_secret",
     "model", "base_url", "engine", "key_secret", "context_window",
+    "agent_arg", "prompt_template",
 )  # fmt: skip
 
 
@@ -33,7 +34,11 @@ def command(
     ] = None,
     agent: Annotated[
         list[str] | None,
-        typer.Option("--agent", "-a", help="An AgentSpec, a preset with --model, oracle or nop. Repeatable."),
+        typer.Option(
+            "--agent",
+            "-a",
+            help="An AgentSpec, a preset with --model, a ./FOLDER, oracle or nop. Repeatable.",
+        ),
     ] = None,
     rollouts_per_task: Annotated[
         int | None, typer.Option("--rollouts-per-task", "-k", min=1, help="For each agent. The default is 1.")
@@ -58,6 +63,8 @@ def command(
     engine: agent_flags.EngineName = None,
     key_secret: agent_flags.KeySecret = None,
     context_window: agent_flags.ContextWindow = None,
+    agent_arg: agent_flags.AgentArg = None,
+    prompt_template: agent_flags.PromptTemplate = None,
     registry: launch.Registry = None,
     git_secret: launch.GitSecret = None,
     include: launch.Include = None,
@@ -92,6 +99,7 @@ def command(
         targets.check_name(name)
     select, variables = launch.selection(include, exclude, limit), shared.variables(env)
     served = agent_flags.model_fields(model, base_url, engine, key_secret, context_window)
+    described = agent_flags.spec_fields(served, agent_arg, prompt_template)
     rollout = launch.run_options(
         template, agent_timeout=agent_timeout, require_files=require_file, isolation=isolation, tags=tag or ()
     )
@@ -99,7 +107,7 @@ def command(
     async def run() -> int:
         async with Client(namespace, context) as client:
             if tasks and agent:
-                fields = await agent_flags.agent_fields(client, agent, served, name) | {
+                fields = await agent_flags.agent_fields(client, agent, described, name) | {
                     "rolloutsPerTask": rollouts_per_task or 1,
                     "parallelism": PARALLELISM,
                 }

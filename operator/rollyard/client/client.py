@@ -5,13 +5,14 @@ import difflib
 import os
 from collections.abc import Mapping, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any, Self
 
 from rollyard.api.agent import AgentSpec
 from rollyard.api.benchmark import BenchmarkSpec, Select
 from rollyard.api.names import API_VERSION
 from rollyard.api.rollout import DatasetTask, InlineTask, RolloutSpec, RunOptions
-from rollyard.client import reattach, sources, specs, targets
+from rollyard.client import agent_folder, reattach, sources, specs, targets
 from rollyard.client.attempts import RolloutChoice, find
 from rollyard.client.batch import Batch
 from rollyard.client.connection import RETRY_FOR, Connection, connect
@@ -24,7 +25,7 @@ from rollyard.storage.layout import Artifacts
 from rollyard.tasks.errors import TaskError
 from rollyard.util.errors import RollyardError
 
-Agent = str | AgentSpec | Mapping[str, Any]
+Agent = str | Path | AgentSpec | Mapping[str, Any]
 Options = RunOptions | Mapping[str, Any]
 
 PARALLELISM = 64
@@ -179,13 +180,14 @@ class Client:
             if isinstance(chosen, str):
                 fields.setdefault("agentRefs", []).append({"name": chosen})
             else:
-                fields.setdefault("agents", []).append(
-                    {"name": chosen.preset or "command", "spec": chosen.dump()}
-                )
+                own = agent_folder.name_of(agent) if isinstance(agent, Path) else chosen.preset or "command"
+                fields.setdefault("agents", []).append({"name": own, "spec": chosen.dump()})
         return fields
 
     async def _agent(self, agent: Agent, kind: targets.KindName, name: str | None) -> str | AgentSpec:
         """The operator would wait for a missing AgentSpec, but here it is far more often a typing error."""
+        if isinstance(agent, Path):
+            return await agent_folder.push(self.connection, agent)
         if not isinstance(agent, str):
             return specs.validated(AgentSpec, agent, "the agent")
         kube, namespace = self.connection.kube, self.connection.namespace

@@ -26,10 +26,14 @@ def validated(model: type[M], value: M | Mapping[str, Any], what: str) -> M:
         raise RollyardError(f"{what} is not valid: {explain(error)}") from error
 
 
+def valid_name(text: str, length: int) -> str:
+    """What of the text a resource's name can hold, which may be nothing."""
+    return re.sub(r"[^a-z0-9]+", "-", text.lower()).strip("-")[:length].rstrip("-")
+
+
 def generated_name(hint: str) -> str:
     """A valid name that recalls the hint, with a random end."""
-    stem = re.sub(r"[^a-z0-9]+", "-", hint.lower()).strip("-")[:24].rstrip("-")
-    return f"{stem or 'run'}-{secrets.token_hex(3)}"
+    return f"{valid_name(hint, 24) or 'run'}-{secrets.token_hex(3)}"
 
 
 def fresh_copy(spec: Object) -> Object:

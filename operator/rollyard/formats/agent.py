@@ -3,6 +3,8 @@
 import json
 import re
 
+import msgspec
+
 from rollyard.formats.capture import CaptureConfig, ModelConfig
 from rollyard.formats.codec import Message
 
@@ -23,6 +25,13 @@ class Envelope(Message, kw_only=True):
         return self.before + _UNSAFE_IN_YAML.sub(lambda it: f"\\u{ord(it[0]):04x}", quoted) + self.after
 
 
+class StoredFolder(Message, kw_only=True):
+    """A bundle that holds one folder."""
+
+    uri: str
+    digest: str
+
+
 class Launch(Message, kw_only=True):
     """How to start the agent. The instruction is in INSTRUCTION_FILE, and on its stdin."""
 
@@ -34,6 +43,15 @@ class Launch(Message, kw_only=True):
     toolchain: bool = False  # TOOLCHAIN_DIR is mounted; its VERSION file is the agent's version
     solution: bool = False  # stage /solution, and run its solve.sh with the task's solution env
     check: list[str] = []  # runs first, as the agent would; if it fails, the image cannot host this agent
+    prompt: list[str] = msgspec.field(
+        default_factory=lambda: ["", ""]
+    )  # the texts between which the instruction goes
+    folder: StoredFolder | None = None  # staged at AGENT_FOLDER
+    packages: dict[str, StoredFolder] = {}  # by the node's machine, staged at AGENT_PACKAGES
+
+    def told(self, instruction: str) -> str:
+        """What the agent is told."""
+        return instruction.join(self.prompt)
 
 
 class AgentPlan(Message, kw_only=True):

@@ -24,6 +24,11 @@ class ModelConfig(Message, kw_only=True):
     sampling: dict[str, Any] = {}
     extra_body: dict[str, Any] = {}
     retry_seconds: float = 600
+    key_header: str | None = None
+    headers: dict[str, str] = {}
+    secret_headers: list[str] = []  # the names of those whose values are mounted
+    proxy_url: str | None = None
+    mounted: list[str] = []  # the files to expect in MODEL_KEY_DIR
 
 
 class CaptureConfig(Message, kw_only=True):

@@ -13,13 +13,22 @@ SANDBOX_SOCKET = f"{RUNNER_DIR}/sandbox.sock"
 GRADER_DIR = "/rollyard/grader"  # a volume that the sandbox does not mount
 GRADER_SOCKET = f"{GRADER_DIR}/grader.sock"
 WORK_DIR = "/rollyard/work"  # the sidecar's own scratch volume
-MODEL_KEY_DIR = "/rollyard/model"  # in the sidecar, if the model has a key
+MODEL_KEY_DIR = "/rollyard/model"  # in the sidecar, if the model has a key or the like
 MODEL_KEY_FILE = "key"
+PROXY_AUTH_FILE = "proxy-auth"
+AUTHORITY_FILE = "ca.pem"
 AGENT_DIR = "/rollyard/agent"  # writable in the sandbox: the instruction, a preset's files and state
 INSTRUCTION_FILE = f"{AGENT_DIR}/instruction.md"
+AGENT_FOLDER = f"{AGENT_DIR}/folder"  # an agent's own files; its last name is that of its bundle's one folder
+AGENT_PACKAGES = f"{AGENT_DIR}/packages"  # likewise, its Python dependencies
 TOOLCHAIN_SOURCE = "/toolchain"  # in a toolchain image
 TOOLCHAIN_DIR = "/rollyard/toolchain"  # the same, read-only in the sandbox; its bin/ is on PATH
 TERMINATION_LOG = "/dev/termination-log"
+
+
+def header_file(name: str) -> str:
+    """The file in MODEL_KEY_DIR that holds a header's value."""
+    return f"header-{name}"
 
 
 def runner_command(socket: str, connect_seconds: float) -> list[str]:

@@ -39,6 +39,7 @@ class Provenance(Message, kw_only=True):
     task_digest: str | None = None
     image_id: str | None = msgspec.field(default=None, name="imageID")
     agent_digest: str | None = None  # of the agent's spec
+    agent_folder: str | None = None  # the digest of its own files
     agent_version: str | None = None
     base_url: str | None = msgspec.field(default=None, name="baseURL")  # where the attempt sent its calls
     served_model: str | None = None

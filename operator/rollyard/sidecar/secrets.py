@@ -2,12 +2,15 @@
 
 import logging
 import re
+import ssl
 import sys
 from collections.abc import Mapping
 from pathlib import Path
 
+from rollyard.capture.access import ModelSecrets
+from rollyard.formats import pod
+from rollyard.formats.capture import ModelConfig
 from rollyard.formats.outcomes import Outcome
-from rollyard.formats.pod import MODEL_KEY_FILE
 from rollyard.sidecar.errors import AttemptFailed
 from rollyard.util.redaction import Redactor
 from rollyard.util.retry import retry
@@ -23,30 +26,62 @@ def find_secrets(environment: Mapping[str, str]) -> list[str]:
     return [value for name, value in environment.items() if re.fullmatch(_STORE_VARIABLE, name.upper())]
 
 
-async def read_model_key(folder: Path) -> str | None:
-    """The key in a mounted Secret, however an editor saved it. None if there is no such mount."""
+async def read_model_secrets(folder: Path, model: ModelConfig | None) -> ModelSecrets:
+    """What is mounted for the model, however an editor saved it."""
+    if model is None:
+        return ModelSecrets()
 
-    async def read() -> str:
-        return decode_text((folder / MODEL_KEY_FILE).read_bytes(), "replace").strip()
+    async def line(name: str, what: str, field: str) -> str:
+        return await read_credential(folder / name, what, field) if name in model.mounted else ""
 
-    if not folder.is_dir():
-        return None
-    try:
-        key = await retry(read, when=lambda error: isinstance(error, FileNotFoundError), seconds=_KEY_TIMEOUT)
-    except FileNotFoundError:
+    return ModelSecrets(
+        key=await line(pod.MODEL_KEY_FILE, "key", "model.apiKeySecretRef"),
+        headers={
+            name: await line(pod.header_file(name), f"header {name}", "its secretKeyRef")
+            for name in model.secret_headers
+        },
+        proxy_auth=await line(pod.PROXY_AUTH_FILE, "proxy password", "model.proxy.authSecretRef"),
+        trust=await _trust(folder / pod.AUTHORITY_FILE) if pod.AUTHORITY_FILE in model.mounted else None,
+    )
+
+
+async def read_credential(path: Path, what: str, field: str) -> str:
+    """One line that can go in a header. `what` and `field` name it in the error."""
+    if (value := await _mounted_text(path)) is None:
         problem = "is not in its Secret"
+    elif len(value.splitlines()) > 1:
+        problem = "has several lines"
+    elif odd := re.search("[^ -~]", value):
+        problem = f"has U+{ord(odd[0]):04X}, which is not printable ASCII, at place {odd.end()}"
+    elif len(value) > _LONGEST_KEY:
+        problem = f"is longer than {_LONGEST_KEY:,} characters"
     else:
-        odd = re.search("[^ -~]", key)
-        if len(key.splitlines()) > 1:
-            problem = "has several lines"
-        elif odd:
-            problem = f"has U+{ord(odd[0]):04X}, which is not printable ASCII, at place {odd.end()}"
-        elif len(key) > _LONGEST_KEY:
-            problem = f"is longer than {_LONGEST_KEY:,} characters"
-        else:
-            return key or None
-    message = f"the model's key {problem}: put the key alone in the entry that model.apiKeySecretRef names"
+        return value
+    message = f"the model's {what} {problem}: put it alone in the entry that {field} names"
     raise AttemptFailed(Outcome.SETUP_FAILED, message)
+
+
+async def _trust(path: Path) -> ssl.SSLContext:
+    context, text = ssl.create_default_context(), await _mounted_text(path) or ""
+    try:
+        # A bundle's comments may name an authority in any alphabet, and OpenSSL takes only ASCII.
+        context.load_verify_locations(cadata=text.encode("ascii", "ignore").decode())
+    except (ssl.SSLError, ValueError):
+        message = "model.ca names no certificate: give it PEM, which starts with -----BEGIN CERTIFICATE-----"
+        raise AttemptFailed(Outcome.SETUP_FAILED, message) from None
+    return context
+
+
+async def _mounted_text(path: Path) -> str | None:
+    async def read() -> str:
+        return decode_text(path.read_bytes(), "replace").strip()
+
+    try:
+        return await retry(
+            read, when=lambda error: isinstance(error, FileNotFoundError), seconds=_KEY_TIMEOUT
+        )
+    except FileNotFoundError:
+        return None
 
 
 def clean(text: str, redactor: Redactor) -> str:

@@ -42,6 +42,11 @@ def inline_dataset(root: str, namespace: str) -> str:
     return join(root, "inline", namespace)
 
 
+def agent_bundle(uri: str, digest: str) -> str:
+    """An agent's folder, or its installed packages."""
+    return join(uri, "bundles", f"{digest.removeprefix('sha256:')}.tar.gz")
+
+
 class Artifacts(msgspec.Struct, frozen=True):
     """The folder that `status.artifacts` names."""
 

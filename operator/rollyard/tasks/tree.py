@@ -5,7 +5,7 @@ import io
 import os
 import shutil
 import stat
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, Literal
@@ -48,13 +48,16 @@ def file(data: bytes, mode: int = 0o644) -> TreeEntry:
     return TreeEntry("file", mode, len(data), data)
 
 
-def scan(root: Path) -> Tree:
+def scan(root: Path, skip: Callable[[str, bool], bool] = lambda path, is_folder: False) -> Tree:
+    """Everything below `root`. A folder that is skipped is not entered."""
     tree: Tree = {}
     pending = [""]
     while pending:
         prefix = pending.pop()
         with os.scandir(root / prefix) as listing:
             for item in listing:
+                if skip(prefix + item.name, item.is_dir(follow_symlinks=False)):
+                    continue
                 entry = tree[prefix + item.name] = _entry(item)
                 if entry.kind == "folder":
                     pending.append(f"{prefix}{item.name}/")

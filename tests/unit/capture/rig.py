@@ -9,6 +9,7 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer
 
 from hack.scripted_model.server import create_app
+from rollyard.capture.access import ModelSecrets
 from rollyard.capture.recording import Recording
 from rollyard.dialects import DIALECTS
 from rollyard.dialects.replies import ReplyReader
@@ -160,7 +161,9 @@ class Rig:
         self._folder, self._model_url, self._client, self._stack = folder, model_url, client, stack
         self._numbers = itertools.count()
 
-    async def __call__(self, script=None, *, model=None, key=None, store=None, keep_alive=15, **capture):
+    async def __call__(
+        self, script=None, *, model=None, key=None, secrets=None, store=None, keep_alive=15, **capture
+    ):
         name = f"s{next(self._numbers)}"
         script = {"steps": [{"text": "Done."}]} | (script or {})
         admin = f"{self._model_url}/admin/scripts/{name}"
@@ -182,7 +185,7 @@ class Rig:
             port=0,
             keep_alive_seconds=keep_alive,
         )
-        await recording.start(key)
+        await recording.start(secrets or ModelSecrets(key=key or ""))
         self._stack.push_async_callback(recording.stop)
         return Run(recording, plan, self._client, admin)
 

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from rollyard.capture.recording import Recording
 from rollyard.formats.agent import Envelope, Launch
+from rollyard.formats.capture import ModelConfig
 from rollyard.formats.task import Placement
 from rollyard.sidecar import outputs
 from tests.unit.sidecar.pod import PASS
@@ -46,7 +47,7 @@ async def test_the_clock_stops_while_a_call_is_held(pod, monkeypatch):
 
 
 async def test_the_proxy_can_halt_the_agent(pod, monkeypatch):
-    async def halt(recording):
+    async def halt(recording, secrets):
         recording.halted.set()
 
     monkeypatch.setattr(Recording, "start", halt)
@@ -136,6 +137,7 @@ async def test_secrets_and_escape_codes_are_not_passed_on(pod):
     plan = await pod.plan(
         f"{spill}; exit 1", f"(head -c 131060 /dev/zero; {spill}) > $LOGS/model-key-1; {PASS}"
     )
+    plan.agent.model = ModelConfig(name="m", base_url="http://unused/v1", mounted=["key"])
     pod.paths.model_key.mkdir()
     (pod.paths.model_key / "key").write_text("model-key-1\n")
     report = await pod.follow(plan, AWS_SESSION_TOKEN="store-key-2")

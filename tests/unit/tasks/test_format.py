@@ -155,10 +155,8 @@ def test_an_ignored_key_is_warned_of_with_the_nearest_known_one(read, toml, near
     [
         ({"environment/docker-compose.yaml": ""}, "compose"),
         ({"task.toml": 'artifacts = [{source = "/a", service = "db"}]'}, "compose"),
-        ({"task.toml": '[[environment.mcp_servers]]\nname = "a"\nurl = "u"'}, "mcp"),
         ({"task.toml": 'environment.os = "Windows"'}, "windows"),
         ({"task.toml": 'environment.tpu = {type = "v4", topology = "2x2"}'}, "tpu"),
-        ({"task.toml": 'environment.skills_dir = "/s"'}, "skills"),
         ({"task.toml": 'environment = {network_mode = "allowlist", allowed_hosts = ["a.b"]}'}, "allowlist"),
         ({"task.toml": 'agent.network_mode = "no-network"'}, "network-phases"),
         ({"trajectory.json": "{}"}, "prior-trajectory"),

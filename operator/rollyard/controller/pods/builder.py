@@ -1,12 +1,14 @@
 """The pod of one attempt, as a pure function of its plan."""
 
+from rollyard.agents.folder import gets_python
 from rollyard.api import names
-from rollyard.api.agent import AgentSpec, SecretKey
+from rollyard.api.agent import AgentSpec
 from rollyard.api.rollout import PodOptions, RunOptions
 from rollyard.api.settings import Settings, Tenant
 from rollyard.attempts.plan import deadline_seconds
 from rollyard.controller.pods import resources
 from rollyard.controller.pods.hardening import our_container, pod_defaults
+from rollyard.controller.pods.model_secrets import add_model_secrets
 from rollyard.controller.pods.volumes import add_toolchain, gvisor_hints, mount
 from rollyard.formats import codec
 from rollyard.formats import pod as paths
@@ -29,7 +31,9 @@ def pod_name(rollout: str, uid: str, attempt: int | str) -> str:
 
 
 def toolchain_image(agent: AgentSpec, settings: Settings) -> str | None:
-    """The agent's own, or else the chart's for its preset."""
+    """The agent's own, or else ours for its Python, or the chart's for its preset."""
+    if gets_python(agent):
+        return settings.image
     return agent.image or settings.toolchains.get(agent.preset or "")
 
 
@@ -77,8 +81,8 @@ def build_pod(
             for name in dict.fromkeys(mount["name"] for each in containers for mount in each["volumeMounts"])
         ],
     }
-    if agent.model and agent.model.api_key_secret_ref:
-        _add_model_key(spec, agent.model.api_key_secret_ref)
+    if agent.model:
+        add_model_secrets(spec, agent.model)
     spec["securityContext"]["sysctls"] = _SYSCTLS
     if toolchain:
         add_toolchain(spec, toolchain, settings)
@@ -135,26 +139,6 @@ def _capture(plan: Plan, variable: Object, settings: Settings, tenant: Tenant) -
         "volumeMounts": mounts,
         "lifecycle": {"postStart": {"exec": {"command": copy}}},
     }
-
-
-def _add_model_key(spec: Object, key: SecretKey) -> None:
-    """Mounts the key as a file. As a variable, one saved as UTF-16 stops the container, and runc prints it.
-
-    A volume whose Secret is missing says so only in an Event. So the volume is optional, and a variable that
-    is then overwritten has the kubelet wait for the Secret, with its name in the pod's status.
-    """
-    capture, name = spec["containers"][0], "ROLLYARD_MODEL_KEY"
-    capture["env"] += [
-        {"name": name, "valueFrom": {"secretKeyRef": key.dump()}},
-        {"name": name, "value": "-"},
-    ]
-    capture["volumeMounts"].append(mount("model-key", paths.MODEL_KEY_DIR, read_only=True))
-    source = {
-        "secretName": key.name,
-        "items": [{"key": key.key, "path": paths.MODEL_KEY_FILE}],
-        "optional": True,
-    }
-    spec["volumes"].append({"name": "model-key", "secret": source})
 
 
 def _sandbox(container: PlannedContainer, plan: Plan, options: RunOptions, settings: Settings) -> Object:

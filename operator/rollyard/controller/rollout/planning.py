@@ -72,7 +72,11 @@ class Planner:
         isolation, toolchain = isolation_of(task, spec), bool(toolchain_image(agent, settings))
         verifier = task.verifier_environment if isolation == "Separate" else None
         network = task.environment.network and (not verifier or verifier.network)
-        prepared = prepare(agent, status.agent or "", toolchain=toolchain, network=network)
+        if agent.folder:
+            check_dataset(agent.folder.uri, tenant)
+        prepared = prepare(
+            agent, status.agent or "", toolchain=toolchain, network=network, task=task.environment
+        )
         prepared.capture.count_doubt = rollout.counts_doubt
         where = AttemptId(
             rollout.namespace,
@@ -97,6 +101,7 @@ class Planner:
         draft.metadata = task.metadata
         draft.provenance.capture_mode, draft.provenance.isolation = prepared.capture.mode, isolation
         draft.provenance.base_url = agent.model.base_url if agent.model else None
+        draft.provenance.agent_folder = agent.folder.digest if agent.folder else None
         if task.environment.gpu_types:
             draft.warnings.append("the task's gpu_types do not steer scheduling: pod.nodeSelector does")
         if clearance.warning:

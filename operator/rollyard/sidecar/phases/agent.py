@@ -8,6 +8,7 @@ from rollyard.formats.pod import PROXY_HOST
 from rollyard.formats.report import AgentRun, PhaseResult
 from rollyard.runner.protocol import without
 from rollyard.sidecar import scripts
+from rollyard.sidecar.agent_folder import stage_folder
 from rollyard.sidecar.attempt import Attempt
 from rollyard.sidecar.errors import BrokenByAgent, RunnerRefused
 from rollyard.sidecar.phases import health
@@ -27,9 +28,11 @@ async def install(attempt: Attempt, phase: Phase, _: PhaseResult) -> None:
     """Stages the instruction and the agent's files, and settles its command."""
     launch, paths, sandbox = attempt.plan.agent.launch, attempt.paths, attempt.containers[phase.container]
     user = phase.user or sandbox.user
-    files = {paths.instruction: attempt.instruction, **launch.files}
+    await stage_folder(attempt, sandbox, user)
+    told = launch.told(attempt.instruction)
+    files = {paths.instruction: told, **launch.files}
     if launch.envelope:
-        files[launch.envelope.path] = launch.envelope.wrap(attempt.instruction)
+        files[launch.envelope.path] = launch.envelope.wrap(told)
     for path, text in files.items():
         await sandbox.write(path, text.encode(), user)
     attempt.agent_command = launch.command

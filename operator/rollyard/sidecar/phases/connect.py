@@ -12,7 +12,7 @@ from rollyard.sidecar import runner_client, transfers
 from rollyard.sidecar.attempt import Attempt
 from rollyard.sidecar.container import Container
 from rollyard.sidecar.errors import AttemptFailed, NeedsVolumes
-from rollyard.sidecar.secrets import read_model_key
+from rollyard.sidecar.secrets import read_model_secrets
 from rollyard.util.durations import format_duration
 
 log = logging.getLogger(__name__)
@@ -26,7 +26,7 @@ async def connect(attempt: Attempt, phase: Phase, _: PhaseResult) -> None:
     try:
         await transfers.check_open(plan, attempt.store)
         await transfers.fetch_bundle(plan, attempt.store, attempt.bundle)
-        await attempt.recording.start(await read_model_key(attempt.paths.model_key))
+        await attempt.recording.start(await read_model_secrets(attempt.paths.model_key, plan.agent.model))
     except AttemptFailed:
         # A runner that was never answered would keep the pod running until it gave up.
         with contextlib.suppress(AttemptFailed):

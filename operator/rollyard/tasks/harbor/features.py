@@ -23,8 +23,6 @@ def unsupported(config: TaskConfig, task: Tree) -> dict[str, str]:
     asked = {
         "compose": ", ".join(compose),
         "step-verifier": ", ".join(steps.own_verifiers(config, task)),
-        "mcp": any(each.mcp_servers for each in environments) and "[[environment.mcp_servers]]",
-        "skills": config.environment.skills_dir and "environment.skills_dir",
         "windows": any(each.os == "windows" for each in environments) and 'os = "windows"',
         "tpu": any(each.tpu is not None for each in environments) and "[environment.tpu]",
         "allowlist": "allowlist" in (agent, verifier) and 'network_mode = "allowlist"',
