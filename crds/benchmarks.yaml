@@ -222,6 +222,9 @@ spec:
                           - mini-swe-agent
                           - claude-code
                           - codex
+                          - terminus-2
+                          - qwen-code
+                          - openhands
                           - oracle
                           - nop
                           type: string

@@ -312,6 +312,9 @@ spec:
                     - mini-swe-agent
                     - claude-code
                     - codex
+                    - terminus-2
+                    - qwen-code
+                    - openhands
                     - oracle
                     - nop
                     type: string

@@ -19,10 +19,12 @@ RELEASE = "rollyard"
 CHART = ROOT / "charts/rollyard"
 ENV_FILE = DEV / "env"
 KUBECONFIG = DEV / "kubeconfig"
+_BUILT_ON_DEMAND = ("terminus-2", "qwen-code", "openhands")
 
 
 def toolchains() -> list[str]:
-    return [preset for preset in MODEL_PRESETS if images.exists(preset)]
+    """Those that `make up` builds. Each of the others takes a minute, and waits until a test asks for it."""
+    return [preset for preset in MODEL_PRESETS if preset not in _BUILT_ON_DEMAND]
 
 
 def store_image() -> str:
@@ -55,7 +57,7 @@ def install(namespace: str, values: Object | None = None, *options: str) -> None
     store = {"image": store_image(), "opensslImage": images.ensure("task")}
     built = {
         "image": {"repository": repository, "tag": tag},
-        "toolchains": {preset: images.reference(preset) for preset in toolchains()},
+        "toolchains": {preset: images.reference(preset) for preset in MODEL_PRESETS},
         "store": {"bundled": store},
         "crds": {"install": False},
         "builds": registries.prepare_builds(namespace, values or {}),

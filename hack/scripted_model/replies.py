@@ -8,20 +8,24 @@ from .script import Call, Step
 
 SERVED_MODEL = "scripted-model"
 
-_SHELL_TOOLS = ("bash", "Bash", "exec_command", "shell_command", "shell")
+_SHELL_TOOLS = ("bash", "Bash", "exec_command", "shell_command", "shell", "run_shell_command", "terminal")
 _SUBMIT = "echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"  # how mini-swe-agent is told that the work is done
+_KEYSTROKES = '"keystrokes": '  # Terminus asks for these in a reply's text, and has no tools
 
 
 def reply_to(conversation: Conversation, step: Step, prompt_ids: list[int], number: int) -> Reply:
     commands = [step.shell] if isinstance(step.shell, str) else step.shell
     if step.submit and not (commands or step.calls or step.length) and conversation.user_said(_SUBMIT):
         commands = [_SUBMIT]
+    text = step.text
+    if not conversation.tools and step.submit and not step.length and conversation.user_said(_KEYSTROKES):
+        text, commands = _typed(text, commands), []
     wanted = [_shell_call(conversation.tools, command) for command in commands] + step.calls
     calls = [
         ToolCall(call.name, _text(call.arguments), f"call_{number}_{index}", call.namespace)
         for index, call in enumerate(wanted)
     ]
-    message = Message("assistant", step.text, step.reasoning, calls)
+    message = Message("assistant", text, step.reasoning, calls)
     output_ids = tokens.encode(tokens.body_text(message), width=2 if step.drift else 3)
     if not step.length:
         output_ids.append(tokens.END)
@@ -36,6 +40,11 @@ def reply_to(conversation: Conversation, step: Step, prompt_ids: list[int], numb
     )
 
 
+def _typed(text: str, commands: list[str]) -> str:
+    keys = [{"keystrokes": f"{command}\n", "duration": 1} for command in commands]
+    return json.dumps({"analysis": text, "plan": "", "commands": keys, "task_complete": not commands})
+
+
 def _text(arguments: Json | str) -> str:
     return arguments if isinstance(arguments, str) else json.dumps(arguments)
 
@@ -46,5 +55,9 @@ def _shell_call(tools: dict[str, Json], command: str) -> Call:
     fields = schema.get("properties", {})
     field = "cmd" if "cmd" in fields else "command"
     as_list = fields.get(field, {}).get("type") == "array"
-    others = {other: "A scripted command" for other in schema.get("required", []) if other != field}
+    others = {
+        other: fields.get(other, {}).get("enum", ["A scripted command"])[0]
+        for other in schema.get("required", [])
+        if other != field
+    }
     return Call(name=name, arguments={field: ["bash", "-c", command] if as_list else command} | others)

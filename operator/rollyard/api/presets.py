@@ -14,6 +14,9 @@ PRESETS: Mapping[str, str | None] = MappingProxyType(
         "mini-swe-agent": "chat",
         "claude-code": "messages",
         "codex": "responses",
+        "terminus-2": "chat",
+        "qwen-code": "chat",
+        "openhands": "chat",
         "oracle": None,
         "nop": None,
     }

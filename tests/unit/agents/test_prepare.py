@@ -174,7 +174,10 @@ def test_what_the_toolchains_share_is_identical():
     """Each image's context is its own folder, and only identical stages are built once."""
     folders = [ROOT / "images" / preset for preset in MODEL_PRESETS]
     stages = {
-        (folder / "Dockerfile").read_text().split("AS clients")[1].split("FROM")[0] for folder in folders
+        (folder / "Dockerfile").read_text().split("AS clients")[1].split("\n\n")[0] for folder in folders
     }
     assert len(stages) == 1
+    texts = [(folder / "Dockerfile").read_text() for folder in folders]
+    assert len({text.split("AS conda")[1].split("\n\n")[0] for text in texts if "AS conda" in text}) == 1
+    assert (ROOT / "images/terminus-2/launch").read_text() == (ROOT / "images/openhands/launch").read_text()
     assert (ROOT / "images/opencode/launch").read_text() == (ROOT / "images/claude-code/launch").read_text()
