@@ -4,8 +4,6 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
-import tenacity
-
 T = TypeVar("T")
 
 
@@ -27,6 +25,14 @@ async def retry(
     """
     loop = asyncio.get_running_loop()
     deadline = loop.time() + seconds
+    try:
+        return await call()
+    except Exception as raised:
+        if not when(raised):
+            raise
+        unjudged = [raised]
+    import tenacity  # only now, since most calls succeed and every sidecar would pay for the import
+
     backoff = tenacity.wait_exponential(first_pause, max=longest_pause)
 
     def error(state: tenacity.RetryCallState) -> BaseException:
@@ -35,6 +41,8 @@ async def retry(
         return found
 
     async def once() -> T:
+        if unjudged:
+            raise unjudged.pop()
         return await call()
 
     retrying = tenacity.AsyncRetrying(
