@@ -1,6 +1,7 @@
 """Prints data and notes, in which other people's text stays text."""
 
 import sys
+from collections.abc import Iterable
 
 from rich.console import Console
 
@@ -29,3 +30,13 @@ def print_json(value: object) -> None:
     """Takes plain data, dataclasses and the stored formats."""
     sys.stdout.buffer.write(codec.encode(value, pretty=True))
     sys.stdout.buffer.flush()
+
+
+def print_json_with(key: str, items: Iterable[object], rest: object) -> None:
+    """Prints the object `rest`, with a list of any length under `key`, an item to a line."""
+    out = sys.stdout.buffer
+    out.write(b"{\n  " + codec.encode(key) + b": [")
+    for number, item in enumerate(items):
+        out.write((b",\n    " if number else b"\n    ") + codec.encode(item))
+    out.write(b"\n  ]," + codec.encode(rest, pretty=True).removeprefix(b"{"))
+    out.flush()

@@ -38,7 +38,7 @@ def find(root: Path) -> Iterator[Folder]:
 
 def locator(root: Path, found: Iterable[Folder]) -> Callable[[str], Path]:
     """Gives the real path of the task of a name, or where it would be below `root`."""
-    paths, top = {folder.name: folder.path for folder in found}, root.resolve()
+    paths, top = {folder.name: root for folder in found if folder.path == root}, root.resolve()
     return lambda name: paths.get(name, top / name).resolve()
 
 

@@ -1,6 +1,7 @@
 """rollyard tasks list"""
 
 from collections import Counter
+from collections.abc import Collection
 from pathlib import Path
 from typing import Annotated
 
@@ -13,6 +14,7 @@ from rollyard.cli.progress import ProgressDisplay
 from rollyard.cli.tasks import shared
 from rollyard.tasks import folders, listing
 from rollyard.tasks.listing import ListedTask, Readiness
+from rollyard.util.disk_map import DiskMap
 from rollyard.util.text import counted
 
 
@@ -26,24 +28,24 @@ def command(
 ) -> None:
     """List the tasks in a folder, and what keeps any from running. It needs no cluster."""
     variables = shared.variables(env)
-    tasks: list[ListedTask] = []
+    listed: DiskMap[ListedTask] = DiskMap()
     with ProgressDisplay() as progress:
-        for each in folders.find(folder):
-            tasks.append(listing.describe(each, variables))
-            progress.show(f"read {counted(len(tasks), 'task')}")
+        for count, each in enumerate(folders.find(folder), 1):
+            listed[f"{count:012}"] = listing.describe(each, variables)
+            progress.show(f"read {counted(count, 'task')}")
+    tasks = listed.values()
     counts = Counter(task.status for task in tasks)
     if output == Format.JSON:
-        printing.print_json(
-            {"tasks": tasks, "counts": {status.value: counts[status] for status in Readiness}}
-        )
+        totals = {status.value: counts[status] for status in Readiness}
+        printing.print_json_with("tasks", tasks, {"counts": totals})
     else:
         _print(tasks, counts, folder)
     if strict and counts[Readiness.READY] < len(tasks):
         raise typer.Exit(Exit.ERROR)
 
 
-def _print(tasks: list[ListedTask], counts: Counter[Readiness], folder: Path) -> None:
-    width = min(80, max(len("NAME"), *(len(task.name) for task in tasks)))
+def _print(tasks: Collection[ListedTask], counts: Counter[Readiness], folder: Path) -> None:
+    width = min(80, max(len("NAME"), max(len(task.name) for task in tasks)))
     print(f"{'NAME':{width}}  {'STATUS':11}  SOLUTION  IMAGE OR REASON")
     for task in tasks:
         solution = "-" if task.reason else "yes" if task.has_solution else "no"

@@ -1,8 +1,9 @@
 """rollyard tasks push"""
 
 import contextlib
+import itertools
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
@@ -19,15 +20,15 @@ from rollyard.storage.layout import is_under
 from rollyard.storage.store import Store
 from rollyard.tasks import datasets, folders, listing
 from rollyard.tasks.listing import ListedTask, Readiness
+from rollyard.util.disk_map import DiskMap
 from rollyard.util.errors import RollyardError
 from rollyard.util.text import counted, listed
 
 
 class PushSummary(Message, kw_only=True):
-    """What `-o json` prints."""
+    """What `-o json` prints, beside `tasks`."""
 
     uri: str
-    tasks: list[ListedTask] = []
     uploaded: int = 0
     removed: list[str] = []
     replaced: list[str] = []
@@ -96,44 +97,43 @@ def command(
         raise RollyardError("--store-option takes KEY=VALUE, such as endpoint=http://127.0.0.1:8333")
     store_options = dict(each.split("=", 1) for each in store_option or [])
     destination = PushDestination(to, store_options if direct or store_options else None, namespace, context)
-    found, variables = list(folders.find(folder)), shared.variables(env)
-
-    policy = datasets.PushPolicy(folders.locator(folder, found), merge=merge, overwrite=overwrite)
+    total, variables = sum(1 for _ in folders.find(folder)), shared.variables(env)
+    pushed: DiskMap[ListedTask] = DiskMap()
+    locator, numbers = folders.locator(folder, itertools.islice(folders.find(folder), 1)), itertools.count(1)
+    policy = datasets.PushPolicy(locator, merge=merge, overwrite=overwrite)
 
     async def push(progress: ProgressDisplay) -> PushSummary:
         async with destination.open(folder) as (store, uri):
             summary = PushSummary(uri=uri.rstrip("/"))
 
             def on_task(done: datasets.Pushed) -> None:
-                summary.tasks.append(listing.listed(done.row, done.warnings))
+                pushed[done.row.name] = listing.listed(done.row, done.warnings)
                 summary.uploaded += done.uploaded
-                progress.show(f"pushed {len(summary.tasks):,} of {len(found):,} tasks")
+                progress.show(f"pushed {next(numbers):,} of {total:,} tasks")
 
             change = await datasets.push(
                 store,
                 uri,
-                found,
+                folder,
                 variables=variables,
                 policy=policy,
                 concurrency=concurrency,
                 on_task=on_task,
             )
-        summary.tasks.sort(key=lambda task: task.name)
         summary.removed, summary.replaced = list(change.removed), list(change.replaced)
         summary.earlier_digests = change.removed | change.replaced
         return summary
 
     with ProgressDisplay() as progress:
         summary = run_command(push(progress))
-    _report(summary, folder, output)
-    if all(task.reason for task in summary.tasks):
+    _report(summary, pushed.values(), folder, output)
+    if all(task.reason for task in pushed.values()):
         raise RollyardError(f"no task of {folder} can run")
-    if strict and any(task.status != Readiness.READY for task in summary.tasks):
+    if strict and any(task.status != Readiness.READY for task in pushed.values()):
         raise typer.Exit(Exit.ERROR)
 
 
-def _report(summary: PushSummary, folder: Path, output: Format) -> None:
-    tasks = summary.tasks
+def _report(summary: PushSummary, tasks: Collection[ListedTask], folder: Path, output: Format) -> None:
     warnings = shared.grouped("warning", ((task.name, each) for task in tasks for each in task.warnings))
     refused = [(task.name, task.reason) for task in tasks if task.reason]
     for line in (*warnings, *shared.grouped("not pushed", refused)):
@@ -147,7 +147,7 @@ def _report(summary: PushSummary, folder: Path, output: Format) -> None:
     if lacking := [task.name for task in tasks if task.status == Readiness.NEEDS_IMAGE]:
         printing.note(shared.lacking_images(lacking, folder))
     if output == Format.JSON:
-        printing.print_json(summary)
+        printing.print_json_with("tasks", tasks, summary)
         return
     good = len(tasks) - len(refused)
     parts = (

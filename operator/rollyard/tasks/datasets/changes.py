@@ -1,4 +1,4 @@
-"""What a push does to the tasks that a dataset has already. Pure.
+"""What a push does to the tasks that a dataset has already.
 
 A push may update and drop the tasks that came from the folder that it pushes. Any other task is somebody
 else's work, or an earlier shard's, and goes only with --overwrite.
@@ -6,15 +6,18 @@ else's work, or an earlier shard's, and goes only with --overwrite.
 
 import hashlib
 import os
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-import msgspec
+from msgspec.structs import replace
 
-from rollyard.tasks.datasets.index import Broken, Index, IndexedTask, index_of, rows_of
+from rollyard.tasks.datasets.index import Broken, Index, IndexedTask, index_of
+from rollyard.util.disk_map import DiskMap
 from rollyard.util.errors import RollyardError
 from rollyard.util.text import listed
+
+Rows = Mapping[str, IndexedTask | Broken]  # by name, in order
 
 _NAMED = 20
 
@@ -42,45 +45,47 @@ class PushPolicy:
 class DatasetChange:
     """A dataset after a push, and the earlier digest of each task that went or has a new version."""
 
-    index: Index
+    rows: Rows
     replaced: dict[str, str]
     removed: dict[str, str]
 
+    @property
+    def index(self) -> Index:
+        """All the rows, in memory."""
+        return index_of(self.rows.values())
 
-def apply(earlier: Index, pushed: Iterable[IndexedTask | Broken], policy: PushPolicy) -> DatasetChange:
+
+def apply(earlier: Rows, pushed: Rows, policy: PushPolicy) -> DatasetChange:
     """Raises WouldLoseTasks."""
-    rows = {
-        row.name: msgspec.structs.replace(row, origin=policy.origin(row.name))
-        if isinstance(row, IndexedTask)
-        else row
-        for row in pushed
-    }
-    for old in rows_of(earlier) if policy.merge else []:
-        stays = old.name not in rows or (isinstance(old, IndexedTask) and isinstance(rows[old.name], Broken))
-        if stays and old.name not in policy.remove:
-            rows[old.name] = old
-    index = index_of(rows.values())
-    digests = {task.name: task.digest for task in index.tasks}
-    lost = [old for old in earlier.tasks if digests.get(old.name) != old.digest]
-    protected = [old.name for old in lost if old.origin != policy.origin(old.name) or not digests]
-    if protected and not policy.overwrite:
-        raise WouldLoseTasks(_explain(protected, digests.keys(), policy))
-    return DatasetChange(
-        index,
-        replaced={old.name: old.digest for old in lost if old.name in digests},
-        removed={old.name: old.digest for old in lost if old.name not in digests},
+    rows: DiskMap[IndexedTask | Broken] = DiskMap(
+        (name, replace(row, origin=policy.origin(name)) if isinstance(row, IndexedTask) else row)
+        for name, row in pushed.items()
     )
+    change, protected = DatasetChange(rows, {}, {}), []
+    for name, old in earlier.items():
+        new = rows.get(name)
+        stays = new is None or (isinstance(old, IndexedTask) and isinstance(new, Broken))
+        if stays and policy.merge and name not in policy.remove:
+            rows[name] = old
+        elif isinstance(old, IndexedTask) and not (isinstance(new, IndexedTask) and new.digest == old.digest):
+            (change.replaced if isinstance(new, IndexedTask) else change.removed)[name] = old.digest
+            protected += [name] * (old.origin != policy.origin(name))
+    any_runs = any(isinstance(row, IndexedTask) for row in rows.values())
+    protected = protected if any_runs else list(change.removed)
+    if protected and not policy.overwrite:
+        raise WouldLoseTasks(_explain(protected, change, policy, any_runs=any_runs))
+    return change
 
 
-def _explain(protected: list[str], remaining: Collection[str], policy: PushPolicy) -> str:
-    dropped = [name for name in protected if name not in remaining]
-    replaced = [name for name in protected if name in remaining]
+def _explain(protected: list[str], change: DatasetChange, policy: PushPolicy, *, any_runs: bool) -> str:
+    dropped = [name for name in protected if name in change.removed]
+    replaced = [name for name in protected if name in change.replaced]
     effects = [
         f"{verb} {listed(names, _NAMED)}"
         for verb, names in (("drop", dropped), ("replace", replaced))
         if names
     ]
-    why = "which did not come from this folder" if remaining else "and leave no task that can run"
+    why = "which did not come from this folder" if any_runs else "and leave no task that can run"
     merge = ", --merge to keep them" if not (replaced or policy.merge) else ""
     return (
         f"the dataset is unchanged, because this would {' and '.join(effects)}, {why}: "

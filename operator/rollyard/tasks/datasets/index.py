@@ -8,11 +8,10 @@ Of two pushes at once one commit wins, and the other push starts again from it. 
 recent commit, from which a reader follows the chain to its end.
 """
 
-import asyncio
 import contextlib
 import hashlib
 import secrets
-from collections.abc import Iterable
+from collections.abc import AsyncIterator, Iterable, Mapping
 from typing import Any, TypeVar
 
 import msgspec
@@ -116,7 +115,9 @@ def rows_of(index: Index) -> list[IndexedTask | Broken]:
 
 async def read(store: Store, dataset_uri: str, *, only: str | None = None) -> Index | None:
     """None if nothing was pushed there. With `only`, just the page on which that name belongs."""
-    return await read_at(store, dataset_uri, await latest(store, dataset_uri), only=only)
+    head = await latest(store, dataset_uri)
+    pages = [page async for page in pages_at(store, dataset_uri, head, only=only)]
+    return index_of(row for page in pages for row in rows_of(page)) if pages else None
 
 
 async def latest(store: Store, dataset_uri: str) -> bytes:
@@ -127,12 +128,12 @@ async def latest(store: Store, dataset_uri: str) -> bytes:
     return head
 
 
-async def read_at(store: Store, dataset_uri: str, head: bytes, *, only: str | None = None) -> Index | None:
-    """The index as of one commit."""
+async def pages_at(
+    store: Store, dataset_uri: str, head: bytes, *, only: str | None = None
+) -> AsyncIterator[Index]:
+    """The pages as of one commit, or `only` the one on which that name belongs."""
     names = _decode(head, IndexHead, join(dataset_uri, _HEAD)).pages if head else []
-    if not names:
-        return None
-    if only is not None:
+    if names and only is not None:
         names = [names[_page_of(only, len(names))]]
 
     async def load(name: str) -> Index:
@@ -141,20 +142,20 @@ async def read_at(store: Store, dataset_uri: str, head: bytes, *, only: str | No
             raise TaskError(f"a page of the index of {dataset_uri} is missing: {_REPAIR}")
         return _decode(data, Index, _page_uri(dataset_uri, name))
 
-    return index_of(row for page in await asyncio.gather(*map(load, names)) for row in rows_of(page))
+    async for page in prefetched(load, names, _PAGES_AT_ONCE):
+        yield page
 
 
-async def commit(store: Store, dataset_uri: str, index: Index, *, after: bytes = b"") -> bool:
-    """Makes `index` the dataset's, unless another commit has come since `after`. Says whether it did."""
-    rows = rows_of(index)
-    groups: list[list[IndexedTask | Broken]] = [
-        [] for _ in range(1 << (len(rows) // _PAGE_SIZE).bit_length())
-    ]
-    for row in rows:
-        groups[_page_of(row.name, len(groups))].append(row)
+async def commit(
+    store: Store, dataset_uri: str, rows: Mapping[str, IndexedTask | Broken], *, after: bytes = b""
+) -> bool:
+    """Makes these rows the dataset's, unless another commit has come since `after`. Says whether it did."""
+    groups: list[list[str]] = [[] for _ in range(1 << (len(rows) // _PAGE_SIZE).bit_length())]
+    for task in rows:
+        groups[_page_of(task, len(groups))].append(task)
 
-    async def write_page(group: list[IndexedTask | Broken]) -> str:
-        data = msgspec.json.encode(index_of(group), order="deterministic")
+    async def write_page(group: list[str]) -> str:
+        data = msgspec.json.encode(index_of(rows[task] for task in group), order="deterministic")
         name = hashlib.sha256(data).hexdigest()
         if await store.find(_page_uri(dataset_uri, name)) != data:
             await store.put(_page_uri(dataset_uri, name), data)

@@ -3,7 +3,7 @@
 import asyncio
 import io
 import tempfile
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -16,12 +16,13 @@ from rollyard.tasks import tree as trees
 from rollyard.tasks.datasets import changes, index
 from rollyard.tasks.datasets.changes import DatasetChange, PushPolicy
 from rollyard.tasks.datasets.contexts import ContextWriter
-from rollyard.tasks.datasets.index import Broken, Index, IndexedTask
+from rollyard.tasks.datasets.index import Broken, IndexedTask
 from rollyard.tasks.datasets.read import bundle_uri, manifest_uri
 from rollyard.tasks.errors import TaskError
 from rollyard.tasks.folders import Folder
 from rollyard.tasks.task import Task
 from rollyard.util.concurrency import for_each
+from rollyard.util.disk_map import DiskMap
 
 _IN_MEMORY_BYTES = 4 << 20
 
@@ -51,11 +52,13 @@ async def push(
     Only new versions are uploaded, and the index is written last: a push that dies changes nothing, and the
     next one goes on from where it stopped. Each step waits out an outage for `retry_for` seconds.
     """
-    rows: dict[str, IndexedTask | Broken] = {}
+    rows: DiskMap[IndexedTask | Broken] = DiskMap()
+    stored: DiskMap[None] = DiskMap()  # the manifests' URIs
     contexts = ContextWriter(store, dataset_uri)
 
-    async def list_manifests() -> set[str]:
-        return {uri async for uri in store.list(join(dataset_uri, "manifests"))}
+    async def list_manifests() -> None:
+        async for uri in store.list(join(dataset_uri, "manifests")):
+            stored[uri] = None
 
     async def send(given: Folder | Task | Broken) -> Pushed:
         task = (
@@ -82,27 +85,26 @@ async def push(
         on_task(done)
 
     await through_outage(lambda: store.check_conditional_writes(join(dataset_uri, index.COMMITS)), retry_for)
-    stored = await through_outage(list_manifests, retry_for)
+    await through_outage(list_manifests, retry_for)
     await for_each(add, folders.find(tasks) if isinstance(tasks, Path) else tasks, concurrency)
-    return await through_outage(
-        lambda: _commit(store, dataset_uri, rows.values(), policy or PushPolicy()), retry_for
-    )
+    return await through_outage(lambda: _commit(store, dataset_uri, rows, policy or PushPolicy()), retry_for)
 
 
-async def _commit(
-    store: Store, dataset_uri: str, rows: Collection[IndexedTask | Broken], policy: PushPolicy
-) -> DatasetChange:
+async def _commit(store: Store, dataset_uri: str, rows: changes.Rows, policy: PushPolicy) -> DatasetChange:
     """Starts again from each push that gets in first. One always wins, so all end."""
     while True:
         head = await index.latest(store, dataset_uri)
+        earlier: DiskMap[IndexedTask | Broken] = DiskMap()
         try:
-            earlier = await index.read_at(store, dataset_uri, head)
+            async for page in index.pages_at(store, dataset_uri, head):
+                earlier.update((row.name, row) for row in index.rows_of(page))
         except TaskError:
             if policy.merge or not policy.overwrite:
                 raise
-            earlier = None
-        change = changes.apply(earlier or Index(), rows, policy)
-        if change.index == earlier or await index.commit(store, dataset_uri, change.index, after=head):
+            earlier = DiskMap()
+        change = changes.apply(earlier, rows, policy)
+        unchanged = earlier and change.rows.items() == earlier.items()
+        if unchanged or await index.commit(store, dataset_uri, change.rows, after=head):
             return change
 
 

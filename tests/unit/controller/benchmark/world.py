@@ -134,7 +134,9 @@ class World:
 
     async def push(self, tasks, uri=DATASET):
         rows = [entry(f"task-{n:05}") for n in range(tasks)] if isinstance(tasks, int) else tasks
-        await index.commit(self.store, uri, index.index_of(rows), after=await index.latest(self.store, uri))
+        await index.commit(
+            self.store, uri, {row.name: row for row in rows}, after=await index.latest(self.store, uri)
+        )
 
     async def apply(self, tasks=4, agents=("a",), **spec):
         await self.push(tasks)
