@@ -18,6 +18,9 @@ _PUBLIC = {
     "NameTaken": "client.specs",
     "Result": "client.result:RolloutResult",
     "RollyardError": "util.errors",
+    "SyncBatch": "client.sync",
+    "SyncClient": "client.sync",
+    "SyncResult": "client.sync",
 }
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import pickle
 import statistics
 import subprocess
 import sys
@@ -111,6 +112,25 @@ async def test_one_rollout_of_a_folder_of_an_inline_task_or_of_a_datasets_names(
     batch = await client.submit(uri, names=["absent", "t"], agent="nop")
     assert [task.name for task in (await batch.plan()).broken] == ["absent"]
     assert [(result.task, result.reward) for result in await batch.results()] == [("t", 0)]
+
+
+def test_blocking_code_runs_a_task_twice_and_its_results_work_in_another_process(cluster, tmp_path):
+    task = write_task(tmp_path / "t", cluster.task_image)
+    agent = {"command": ["sh", "-c", "echo $ROLLYARD_REPLICATE $ROLLYARD_SEED"]}
+    with rollyard.SyncClient(kubeconfig=str(cluster.kubeconfig)) as client:
+        batch = client.submit([task, task], agent=agent, rollouts_per_task=2)
+        groups = list(batch.groups())
+        said = [[result.read("agent.log").split() for result in group] for group in groups]
+    assert [[replicate for replicate, _ in group] for group in said] == [[b"0", b"1"]] * 2
+    assert len({seed for group in said for _, seed in group}) == 4
+    with pytest.raises(rollyard.RollyardError, match="not open"):
+        batch.status()
+
+    (file := tmp_path / "group.pickle").write_bytes(pickle.dumps(groups[0]))
+    code = "import pickle, sys; print(pickle.load(open(sys.argv[1], 'rb'))[0].read('grader.log'))"
+    assert "wrong" in cluster.command(sys.executable, "-c", code, file).stdout
+    summary = json.loads(cluster.cli("report", f"benchmark/{batch.name}", "-o", "json").stdout)
+    assert [(score["tasks"], score["scored"]) for score in summary["scores"]] == [(1, 4)]
 
 
 def test_the_grpo_example_makes_masked_rows_with_advantages(cluster, tmp_path):

@@ -78,7 +78,8 @@ class GitSource(ApiModel):
 
 class Select(ApiModel):
     names: list[_TaskName] | None = Field(None, min_length=1, max_length=MAX_NAMES)
-    """Exact task names, run in this order. A name that the dataset lacks is reported as a broken task."""
+    """Exact task names, run in this order. A repeated name runs again, and its scores are pooled. One that
+    the dataset lacks is reported as a broken task."""
     include: list[_TaskName] | None = Field(None, max_length=256)
     """Shell patterns. A task's name must match one of them, if there are any."""
     exclude: list[_TaskName] | None = Field(None, max_length=1024)

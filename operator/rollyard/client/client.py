@@ -84,9 +84,11 @@ class Client:
         """Starts a Benchmark, or reattaches to the one called `name` if that runs the same things.
 
         `tasks` is a folder of tasks, a list of task folders, or a dataset's URI; `names` picks among them.
+        A task that either list has twice gets two groups.
         `agent` is an AgentSpec's name or its spec. `options` is a Rollout's spec without its agent and task.
         `env` has the values of the task folders' ${NAME}; nothing is taken from this process's environment.
         """
+        names = sources.repeated_names(sources.as_list(tasks)) if names is None else names
         select = None if names is None else specs.validated(Select, {"names": names}, "names")
         fields = {
             "select": select,
@@ -106,6 +108,11 @@ class Client:
         return await self.start(
             spec.dump() | {"dataset": {"uri": uri}}, name or specs.generated_name("batch")
         )
+
+    async def push(self, tasks: Location | Sequence[Location], env: Mapping[str, str] | None = None) -> str:
+        """Stores task folders unless they are there, and returns a dataset's URI to submit with `names`."""
+        found = await sources.read_tasks(sources.find_folders(sources.as_list(tasks)), variables=env)
+        return await sources.push(self.connection, found, self._retry_for)
 
     async def start(self, spec: Object, name: str, labels: Mapping[str, str] | None = None) -> Batch:
         """As `submit`, for a Benchmark's whole spec as it is written in a manifest."""

@@ -41,6 +41,8 @@ class Connection:
     ) -> None:
         self.kube, self.tenant, self.namespace = kube, tenant, tenant.name
         self.retry_for = retry_for
+        self.address: tuple[str, str | None, str | None] = self.namespace, None, None  # as `connect` takes it
+        self.closed = False
         self._store = store
         self._turns = asyncio.Semaphore(_CALLS_AT_ONCE)
 
@@ -97,7 +99,12 @@ async def connect(
             store = await open_tenant_store(kube, tenant, stack)
         except NoKeys as error:
             store = error
-        yield Connection(kube, tenant, store, retry_for)
+        connection = Connection(kube, tenant, store, retry_for)
+        connection.address = tenant.name, context, kubeconfig
+        try:
+            yield connection
+        finally:
+            connection.closed = True
 
 
 @contextlib.asynccontextmanager

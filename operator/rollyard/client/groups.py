@@ -5,39 +5,43 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import overload
 
-from rollyard.client.result import RolloutResult
+from typing_extensions import TypeVar
+
+from rollyard.client.result import ResultFields, RolloutResult
 from rollyard.util.errors import RollyardError
+
+R = TypeVar("R", bound=ResultFields, default=RolloutResult)
 
 
 @dataclass(frozen=True)
-class Group(Sequence[RolloutResult]):
+class Group(Sequence[R]):
     """The members that had ended when it was handed over, graded or not, in replicate order."""
 
     task: str
     agent: str
-    results: tuple[RolloutResult, ...]
+    results: tuple[R, ...]
     stragglers: int  # members that had not ended
 
     @property
-    def graded(self) -> list[RolloutResult]:
+    def graded(self) -> list[R]:
         return [result for result in self.results if result.reward is not None]
 
     @property
-    def scored(self) -> list[RolloutResult]:
+    def scored(self) -> list[R]:
         """The members that count in a mean or a baseline, each as its `score`."""
         return [result for result in self.results if result.score is not None]
 
-    def __iter__(self) -> Iterator[RolloutResult]:
+    def __iter__(self) -> Iterator[R]:
         return iter(self.results)
 
     def __len__(self) -> int:
         return len(self.results)
 
     @overload
-    def __getitem__(self, index: int) -> RolloutResult: ...
+    def __getitem__(self, index: int) -> R: ...
     @overload
-    def __getitem__(self, index: slice) -> Sequence[RolloutResult]: ...
-    def __getitem__(self, index: int | slice) -> RolloutResult | Sequence[RolloutResult]:
+    def __getitem__(self, index: slice) -> Sequence[R]: ...
+    def __getitem__(self, index: int | slice) -> R | Sequence[R]:
         return self.results[index]
 
 

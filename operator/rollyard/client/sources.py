@@ -54,7 +54,7 @@ def find_folders(paths: Iterable[Location], select: Select | None = None) -> lis
 def choose(tasks: Iterable[Folder], select: Select) -> list[Folder]:
     """Those that pass `select`, whatever its limit. It is an error to choose none."""
     found = {folder.name: folder for folder in tasks}
-    chosen = [found[name] for name in selection.matching(found, select) if name in found]
+    chosen = [found[name] for name in dict.fromkeys(selection.matching(found, select)) if name in found]
     if not chosen:
         raise TaskError(f"no task was selected; there are {len(found)}, such as {', '.join(list(found)[:3])}")
     return chosen
@@ -99,6 +99,13 @@ async def push(
         given: list[Task | Broken] = [*tasks.tasks, *tasks.broken]
         await datasets.push(store, uri, given, retry_for=retry_for, on_task=lambda _: uploaded())
     return uri
+
+
+def repeated_names(tasks: Sequence[Location]) -> list[str] | None:
+    """Each task's name as often as its folder is listed, or None if no folder is listed twice."""
+    if len({Path(path).resolve() for path in tasks}) == len(tasks):
+        return None
+    return sorted(folder.name for path in tasks for folder in folders.find(Path(path)))
 
 
 def as_list(tasks: Location | Sequence[Location]) -> Sequence[Location]:

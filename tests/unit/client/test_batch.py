@@ -1,5 +1,6 @@
 import asyncio
 import contextlib
+import pickle
 
 import pytest
 
@@ -161,3 +162,13 @@ async def test_deleting_the_benchmark_ends_the_wait(staged):
     stage.delete()
     with pytest.raises(rollyard.Deleted):
         await asyncio.wait_for(anext(groups), 15)
+
+
+async def test_a_group_and_an_error_can_leave_the_process(staged):
+    stage = await staged(["t"], 2)
+    stage.end((0, 0, 0), 1)
+    stage.end((0, 0, 1), None, "GraderFailed")
+    group = await anext(stage.batch.groups())
+    assert pickle.loads(pickle.dumps(group)) == group
+    error = pickle.loads(pickle.dumps(KubeError(403, "no")))
+    assert (type(error), error.status, str(error)) == (KubeError, 403, "no")

@@ -78,6 +78,7 @@ class Planner:
             agent, status.agent or "", toolchain=toolchain, network=network, task=task.environment
         )
         prepared.capture.count_doubt = rollout.counts_doubt
+        prepared.launch.env = rollout.draw_variables | prepared.launch.env
         where = AttemptId(
             rollout.namespace,
             rollout.name,

@@ -13,6 +13,7 @@ from rollyard.api.settings import Settings, Tenant
 from rollyard.controller.runtime.inherited import settings_for
 from rollyard.controller.runtime.policy import start_limit
 from rollyard.controller.runtime.status import reason_of
+from rollyard.formats.benchmark import Slot
 from rollyard.formats.capture import Usage
 from rollyard.formats.result import AttemptSummary, Provenance, Result
 from rollyard.kube.client import Object
@@ -91,6 +92,22 @@ class RolloutView:
         """Whether a doubtful ending is charged to the agent, as it is by default in Tokens mode."""
         tokens = (self.agent or {}).get("capture", {}).get("mode") == "Tokens"
         return bool(self.spec.get("grading", {}).get("doubtful", "Count" if tokens else "") == "Count")
+
+    @property
+    def draw_variables(self) -> dict[str, str]:
+        """The replicate's number and a 31-bit seed, for the agent's environment.
+
+        The seed follows from names and places alone. So a retry or a run of the same name repeats it, and a
+        Benchmark's agents are compared on the same seeds.
+        """
+        metadata = self.item["metadata"]
+        slot = Slot.parse(metadata.get("annotations", {}).get(names.SLOT_ANNOTATION, "")) or Slot(0, 0, 0)
+        run = metadata.get("labels", {}).get(names.BENCHMARK_LABEL, self.name)
+        digest = hashlib.sha256(f"{run}/{slot.task}/{slot.replicate}".encode()).digest()
+        return {
+            "ROLLYARD_REPLICATE": str(slot.replicate),
+            "ROLLYARD_SEED": str(int.from_bytes(digest[:4]) >> 1),
+        }
 
     def draft(self, planned: Result | None = None) -> Result:
         """The result, as far as it is known before any verdict. `planned` is the draft that its pod got."""

@@ -22,10 +22,12 @@ class NothingToRun(TaskError):
 
 
 def matching(names: Iterable[str], select: Select) -> list[str]:
-    """The names that pass `select`, in the order to run them. Those of `select.names` need not exist."""
+    """The names that pass `select`, in the order to run them.
+
+    Those of `select.names` need not exist, and come as often as it has them.
+    """
     included, excluded = _matcher(select.include or ["*"]), _matcher(select.exclude or [])
-    ordered = dict.fromkeys(select.names or sorted(names))
-    return [name for name in ordered if included(name) and not excluded(name)]
+    return [name for name in select.names or sorted(names) if included(name) and not excluded(name)]
 
 
 def up_to_limit(tasks: Iterable[T], limit: int | None, can_run: Callable[[T], bool]) -> Iterator[T]:
@@ -50,7 +52,7 @@ def select_tasks(
     planned = (_plan(name, rows.get(name), images, builds) for name in matching(rows, select))
     chosen = list(up_to_limit(planned, select.limit, lambda task: isinstance(task, PlannedTask)))
     tasks = [task for task in chosen if isinstance(task, PlannedTask)]
-    broken = [task for task in chosen if isinstance(task, BrokenTask)]
+    broken = list({task.name: task for task in chosen if isinstance(task, BrokenTask)}.values())
     if not tasks:
         raise _nothing_to_run(sorted(rows), broken)
     return tasks, broken

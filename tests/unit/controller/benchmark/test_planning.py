@@ -27,7 +27,7 @@ COMMIT = "c" * 40
         ({"exclude": ["*/1"], "limit": 1}, ["a/2"]),
         ({"include": ["b/[2]"]}, ["b/[2]"]),
         ({"include": [], "exclude": []}, NAMES),
-        ({"names": ["b/1", "a/2", "b/1", "a/1"], "exclude": ["a/1"]}, ["b/1", "a/2"]),
+        ({"names": ["b/1", "a/2", "b/1", "a/1"], "exclude": ["a/1"]}, ["b/1", "a/2", "b/1"]),
     ],
 )
 async def test_select_chooses_and_orders_the_tasks(world, select, expected):
