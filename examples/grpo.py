@@ -1,4 +1,4 @@
-"""The sampling half of a GRPO loop: take groups as they finish, mask, and compute advantages.
+"""The sampling half of a GRPO loop of your own. For a whole one with TRL, see train_trl.py.
 
     make up && . .dev/env && python examples/grpo.py
 
@@ -17,11 +17,13 @@ import tempfile
 from pathlib import Path
 
 import rollyard
+from rollyard.trainers.episodes import Episode
 
 # The smallest agent: one model call, through the sidecar, which records the engine's token ids.
 AGENT = """
 import json, os, sys, urllib.request
-body = json.dumps({"model": "policy", "messages": [{"role": "user", "content": sys.stdin.read()}]})
+messages = [{"role": "user", "content": sys.stdin.read()}]
+body = json.dumps({"seed": int(os.environ["ROLLYARD_SEED"]), "messages": messages})
 url = os.environ["OPENAI_BASE_URL"] + "/chat/completions"
 request = urllib.request.Request(url, body.encode(), {"Content-Type": "application/json"})
 reply = json.load(urllib.request.urlopen(request))["choices"][0]["message"]["content"]
@@ -58,19 +60,17 @@ async def training_rows(group: rollyard.Group) -> list[dict]:
         return []
     rows = []
     for result, advantage in zip(scored, advantages([result.score for result in scored]), strict=True):
-        if result.context_limited:  # cut short: it counts in the baseline, and gives no gradient
-            continue
+        episode = Episode.of(result.record, await result.samples())  # every sample but housekeeping
         rows += [
             {
                 "task": group.task,
                 "reward": result.score,
                 "advantage": advantage,
-                "input_ids": sample.input_ids,
-                "loss_mask": sample.loss_mask,  # 1 only on tokens that the policy sampled
-                "logprobs": sample.logprobs,
+                "input_ids": row.prompt_ids + row.response_ids,
+                "loss_mask": [0] * len(row.prompt_ids) + row.mask,  # 1 on what the policy sampled
+                "logprobs": [0.0] * len(row.prompt_ids) + row.logprobs,
             }
-            for sample in await result.samples()
-            if sample.session != "auxiliary"  # titles and summaries
+            for row in episode.rows
         ]
     return rows
 

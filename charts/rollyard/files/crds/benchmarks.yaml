@@ -155,8 +155,8 @@ spec:
                     maxItems: 20000
                     minItems: 1
                     type: array
-                    description: Exact task names, run in this order. A name that the dataset lacks is reported
-                      as a broken task.
+                    description: Exact task names, run in this order. A repeated name runs again, and its scores
+                      are pooled. One that the dataset lacks is reported as a broken task.
                   include:
                     items:
                       maxLength: 512
