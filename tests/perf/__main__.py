@@ -11,8 +11,8 @@ import statistics
 import tempfile
 from pathlib import Path
 
-from hack.dev import images, releases
-from tests.perf import export, patch, proxy, rollouts, scale
+from hack.dev import images
+from tests.perf import export, patch, paused, proxy, rollouts, scale, tasks
 
 
 def medians(runs):
@@ -30,7 +30,8 @@ def repeated(repeats, **measures):
     return medians(runs)
 
 
-def burst(repeats):
+def burst(given):
+    count = given.size or 50
     with rollouts.bench() as bench:
         peers = {
             "rollyard": bench.rollyard,
@@ -38,13 +39,15 @@ def burst(repeats):
             "bare": bench.bare_pods,
             "empty": bench.empty_pods,
         }
-        found = repeated(repeats, **{name: lambda peer=peer: peer(50) for name, peer in peers.items()})
+        found = repeated(
+            given.repeats, **{name: lambda peer=peer: peer(count) for name, peer in peers.items()}
+        )
     ours = found["rollyard"]
     return found, [
-        ("50 rollouts, times Harbor's", ours["seconds"] / found["harbor"]["seconds"], 0.5),
-        ("50 rollouts, times bare pods'", ours["seconds"] / found["bare"]["seconds"], None),
+        (f"{count} rollouts, times Harbor's", ours["seconds"] / found["harbor"]["seconds"], 0.45),
+        (f"{count} rollouts, times bare pods'", ours["seconds"] / found["bare"]["seconds"], 2.3),
         (
-            "50 empty pods of our shape, times Harbor's",
+            f"{count} empty pods of our shape, times Harbor's",
             found["empty"]["seconds"] / found["harbor"]["seconds"],
             None,
         ),
@@ -53,70 +56,104 @@ def burst(repeats):
     ]
 
 
-def single(repeats):
+def single(given):
     with rollouts.bench() as bench:
-        found = repeated(repeats * 3, rollyard=lambda: bench.rollyard(1), harbor=lambda: bench.harbor(1))
+        found = repeated(
+            given.repeats * 3, rollyard=lambda: bench.rollyard(1), harbor=lambda: bench.harbor(1)
+        )
     ratio = found["rollyard"]["seconds"] / found["harbor"]["graded_seconds"]
     return found, [("one rollout, times Harbor's", ratio, 1)]
 
 
-def toolchain(repeats):
-    """The oracle alone, then with OpenCode's toolchain mounted, then OpenCode on one scripted reply."""
-    opencode = images.ensure("opencode")
-    model = {"name": "scripted-model", "baseURL": "http://scripted-model:8000/hello/v1"}
-    with rollouts.bench() as bench:
-        releases.install_scripted_model(bench.release.namespace)
-        bench.release.wait_until_ready()
+def paused_engine(given):
+    count = given.size or 32
+    with rollouts.bench(model=True) as bench:
         found = repeated(
-            repeats * 3,
-            without=lambda: bench.rollyard(1),
-            mounted=lambda: bench.rollyard(1, image=opencode),
-            started=lambda: bench.rollyard(1, preset="opencode", model=model),
+            given.repeats,
+            rollyard=lambda: paused.rollyard(bench, count),
+            harbor=lambda: paused.harbor(bench, count),
         )
+    ours, harbor = found["rollyard"], found["harbor"]["seconds"]
     return found, [
-        (
-            f"toolchain {how}, times a rollout without",
-            found[how]["seconds"] / found["without"]["seconds"],
-            None,
-        )
-        for how in ("mounted", "started")
+        (f"{count} agents at work after a resume, times Harbor's start", ours["seconds"] / harbor, 0.1),
+        ("the pause that hides their start, times Harbor's start", ours["pause_seconds"] / harbor, None),
     ]
 
 
-def latency(repeats):
-    found = repeated(repeats, latency=proxy.latency)["latency"]
+def earlier(given):
+    """One no-op rollout here and at --revision. The kubelet's ticks round each time, so means count too."""
+    with rollouts.bench() as ours, rollouts.bench(revision=given.revision) as theirs:
+        runs = [{"now": ours.rollyard(1), "then": theirs.rollyard(1)} for _ in range(given.repeats * 4)]
+    found = medians(runs)
+    means = {side: statistics.mean(run[side]["seconds"] for run in runs) for side in found}
+    label = f"one rollout, times {given.revision}'s"
+    return found, [
+        (f"{label}, by medians", found["now"]["seconds"] / found["then"]["seconds"], 1.1),
+        (f"{label}, by means", means["now"] / means["then"], 1.1),
+    ]
+
+
+def toolchain(given):
+    """The oracle alone and with OpenCode's toolchain, which one release copies and the other mounts."""
+    opencode = images.ensure("opencode")
+    with (
+        rollouts.bench({"toolchainDelivery": "Copy"}) as copying,
+        rollouts.bench({"toolchainDelivery": "ImageVolume"}) as mounting,
+    ):
+        found = repeated(
+            given.repeats * 3,
+            without=lambda: copying.rollyard(1),
+            copied=lambda: copying.rollyard(1, image=opencode),
+            mounted=lambda: mounting.rollyard(1, image=opencode),
+        )
+    return found, [
+        (f"seconds added by a toolchain, {how}", found[how]["seconds"] - found["without"]["seconds"], None)
+        for how in ("copied", "mounted")
+    ]
+
+
+def latency(given):
+    found = repeated(given.repeats, latency=proxy.latency)["latency"]
     ratio = found["rollyard_added_p50"] / found["litellm_added_p50"]
     return found, [("added latency at p50, times LiteLLM's", ratio, 1 / 15)]
 
 
-def memory(repeats):
-    found = repeated(repeats, memory=proxy.memory)["memory"]
+def memory(given):
+    found = repeated(given.repeats, memory=proxy.memory)["memory"]
     return found, [
         ("sidecar MB, idle", found["idle_mb"], 60),
         ("sidecar MB, 200 turns", found["peak_mb"], 150),
     ]
 
 
-def benchmark(repeats):
-    found = repeated(repeats, small=lambda: scale.run(1000), large=lambda: scale.run(10_000))
+def benchmark(given):
+    """A tenth of the rollouts run at once."""
+    size = given.size or 100_000
+    found = repeated(
+        given.repeats,
+        small=lambda: scale.run(size // 10, size // 100),
+        large=lambda: scale.run(size, size // 10),
+    )
+    large = found["large"]
     return found, [
-        ("operator MB for 10,000 (simulated)", found["large"]["peak_rss_mb"], 400),
-        ("operator CPU, 10,000 over 1,000 (simulated)", growth(found, "cpu_seconds"), 12),
-        ("status size, 10,000 over 1,000 (simulated)", growth(found, "status_bytes"), 1.1),
+        (f"operator MB for {size:,} (simulated)", large["peak_rss_mb"], 1000),
+        ("operator CPU for each rollout, ms (simulated)", large["cpu_seconds"] / size * 1000, 25),
+        ("operator CPU, at ten times the size (simulated)", growth(found, "cpu_seconds"), 12),
+        ("status size, at ten times the size (simulated)", growth(found, "status_bytes"), 1.1),
     ]
 
 
-def restart(repeats):
-    found = repeated(repeats, small=lambda: scale.restart(500), large=lambda: scale.restart(5000))
+def restart(given):
+    found = repeated(given.repeats, small=lambda: scale.restart(500), large=lambda: scale.restart(5000))
     return found, [("restart CPU, 5,000 over 500 (simulated)", growth(found, "cpu_seconds"), 12)]
 
 
-def exporting(repeats):
+def exporting(given):
     forms = ("jsonl", "parquet")
     with tempfile.TemporaryDirectory() as root:
         small, large = (export.write_run(Path(root, str(size)), size, 8000) for size in (1000, 10_000))
         found = repeated(
-            repeats,
+            given.repeats,
             small=lambda: {form: export.peak_mb(small, form) for form in forms},
             large=lambda: {form: export.peak_mb(large, form) for form in forms},
         )
@@ -125,11 +162,29 @@ def exporting(repeats):
     ]
 
 
-def patching(repeats):
-    found = repeated(repeats, small=lambda: patch.measure(2000), large=lambda: patch.measure(20_000))
+def patching(given):
+    found = repeated(given.repeats, small=lambda: patch.measure(2000), large=lambda: patch.measure(20_000))
     return found, [
         ("patch time, 20,000 over 2,000", growth(found, "seconds"), 12),
         ("patch memory, 20,000 over 2,000", growth(found, "peak_rss_mb"), 1.25),
+    ]
+
+
+def listing(given):
+    size = given.size or 200_000
+    with tempfile.TemporaryDirectory(prefix="rollyard-perf-") as root:
+        small, large = (tasks.write_tasks(Path(root, str(count)), count) for count in (size // 10, size))
+        found = repeated(
+            given.repeats, small=lambda: tasks.measure(*small), large=lambda: tasks.measure(*large)
+        )
+    return found, [
+        (
+            f"tasks {command}: {figure}, {size:,} over {size // 10:,}",
+            found["large"][command][figure] / found["small"][command][figure],
+            limit,
+        )
+        for command in found["large"]
+        for figure, limit in (("seconds", 12), ("peak_rss_mb", 1.25))
     ]
 
 
@@ -140,6 +195,8 @@ def growth(found, figure):
 MEASURES = {
     "burst": burst,
     "single": single,
+    "paused": paused_engine,
+    "earlier": earlier,
     "toolchain": toolchain,
     "latency": latency,
     "memory": memory,
@@ -147,6 +204,7 @@ MEASURES = {
     "restart": restart,
     "export": exporting,
     "patch": patching,
+    "tasks": listing,
 }
 
 
@@ -156,13 +214,15 @@ def main():
         "measures", nargs="*", metavar="MEASURE", help=f"of {', '.join(MEASURES)}; all by default"
     )
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--size", type=int, help="in place of the target's, for a quicker look")
+    parser.add_argument("--revision", default="c7b3699", help="what `earlier` compares with; release 0.1.0")
     given = parser.parse_args()
     if unknown := set(given.measures) - MEASURES.keys():
         parser.error(f"there is no measure {unknown.pop()}: choose from {', '.join(MEASURES)}")
     missed = 0
     for name in given.measures or MEASURES:
         print(name, flush=True)
-        found, rows = MEASURES[name](given.repeats)
+        found, rows = MEASURES[name](given)
         print("  median:", json.dumps(found))
         for label, value, limit in rows:
             verdict = (

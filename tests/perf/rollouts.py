@@ -4,6 +4,7 @@ Harbor is timed by its own timestamps, which leaves out the start of its command
 """
 
 import contextlib
+import functools
 import json
 import statistics
 import tempfile
@@ -16,6 +17,7 @@ from hack.dev import nodes, releases, tools
 from hack.dev.shell import run, succeeds
 from rollyard.formats.pod import RUNNER_DIR
 from tests.cluster.harness import REWARD_ONE, Release, unique, until
+from tests.perf import revision as revisions
 
 # So that 50 fit on one node. Both systems enforce the task's limits.
 REQUESTS = {"cpu": "10m"}
@@ -26,18 +28,20 @@ HARBOR_CONTAINER = {
 }
 
 
+@functools.cache
 def harbor_command():
     prefix = tools.conda("harbor-whole", "python=3.12", "pip")
-    if not succeeds(prefix / "bin/python", "-c", "import harbor, kubernetes"):
+    if not succeeds(
+        prefix / "bin/python", "-c", "import harbor, kubernetes; assert harbor.__version__ >= '0.26'"
+    ):
         pip = [prefix / "bin/python", "-m", "pip", "install", "--quiet"]
-        run(*pip, "harbor==0.25.*", "kubernetes")
+        run(*pip, "harbor==0.26.*", "kubernetes")
     return prefix / "bin/harbor"
 
 
 class Bench:
     def __init__(self, release, folder):
         self.release, self._folder = release, folder
-        self._harbor = harbor_command()
         image = release.task_image
         files = {
             "instruction.md": "Do nothing.\n",
@@ -53,11 +57,11 @@ class Bench:
         self._dataset = f"{release.tenant['datasetPrefixes'][0].rstrip('/')}/noop"
         release.cli("tasks", "push", folder / "tasks", "--to", self._dataset, "--overwrite")
 
-    def rollyard(self, count, **agent):
+    def rollyard(self, count, meanwhile=lambda: None, **agent):
         """From the first submission until every status holds its reward, which follows result.json."""
         spec, audit = self._spec(**agent), nodes.choose().audit_log
         offset = audit.stat().st_size
-        seconds, ended = self._time("Rollout", spec, count, lambda status: "outcome" in status)
+        seconds, ended = self._time("Rollout", spec, count, lambda status: "outcome" in status, meanwhile)
         verdicts = [(status["outcome"], status.get("reward")) for status in ended.values()]
         assert verdicts == [("Completed", 1)] * count, ended
         self._settle()
@@ -95,13 +99,25 @@ class Bench:
 
     def harbor(self, count):
         """From the first trial's start until the last is stored, and until the last is graded."""
+        began, trials = self.harbor_trials(count, "true")
+
+        def last(records):
+            return (
+                max(datetime.fromisoformat(each["finished_at"]) for each in records) - began
+            ).total_seconds()
+
+        return {"seconds": last(trials), "graded_seconds": last(trial["verifier"] for trial in trials)}
+
+    def harbor_trials(self, count, solution):
+        """When the first trial started, and every trial's result."""
         jobs, release = self._folder / unique("jobs"), self.release
+        (self._folder / "tasks/noop/solution/solve.sh").write_text(f"#!/bin/bash\n{solution}\n")
         options = {
             "namespace": release.namespace,
             "kubeconfig": release.kubeconfig,
             "pod_overrides": json.dumps({"spec": {"containers": [HARBOR_CONTAINER]}}),
         }
-        command = [self._harbor, "run", "-p", self._folder / "tasks", "-a", "oracle", "-e", "ack", "-y"]
+        command = [harbor_command(), "run", "-p", self._folder / "tasks", "-a", "oracle", "-e", "ack", "-y"]
         command += ["-k", count, "-n", count, "-o", jobs]
         command += [word for key, value in options.items() for word in ("--ek", f"{key}={value}")]
         env = {"HARBOR_TELEMETRY": "0", "LITELLM_LOCAL_MODEL_COST_MAP": "True", "HOME": str(self._folder)}
@@ -110,19 +126,12 @@ class Bench:
         assert [(trial["verifier_result"] or {}).get("rewards") for trial in trials] == [
             {"reward": 1}
         ] * count
-        began = min(datetime.fromisoformat(trial["started_at"]) for trial in trials)
-
-        def last(records):
-            return (
-                max(datetime.fromisoformat(each["finished_at"]) for each in records) - began
-            ).total_seconds()
-
         self._settle()
-        return {"seconds": last(trials), "graded_seconds": last(trial["verifier"] for trial in trials)}
+        return min(datetime.fromisoformat(trial["started_at"]) for trial in trials), trials
 
     def _spec(self, **agent):
         return {
-            "agent": {"preset": "oracle", **agent},
+            "agent": {key: value for key, value in {"preset": "oracle", **agent}.items() if value},
             "task": {"dataset": {"uri": self._dataset, "name": "noop"}},
             "sandbox": {"resources": {"requests": REQUESTS}},
         }
@@ -134,7 +143,7 @@ class Bench:
         self._settle()
         return {"seconds": seconds}
 
-    def _time(self, kind, spec, count, has_ended):
+    def _time(self, kind, spec, count, has_ended, meanwhile=lambda: None):
         release, batch, ended = self.release, unique("batch"), {}
         params = {"watch": "true", "labelSelector": f"batch={batch}", "timeoutSeconds": 600}
         with release.http.stream("GET", release.path(kind), params=params) as events:
@@ -142,6 +151,7 @@ class Bench:
             for number in range(count):
                 metadata = {"name": f"{batch}-{number}", "labels": {"batch": batch}}
                 release.apply({"kind": kind, "metadata": metadata, "spec": spec})
+            meanwhile()
             for line in events.iter_lines():
                 item = json.loads(line)["object"]
                 if has_ended(item.get("status", {})):
@@ -165,13 +175,19 @@ class Bench:
 
 
 @contextlib.contextmanager
-def bench():
+def bench(values=None, *, revision=None, model=False):
+    """A release of its own: of this checkout with these values, or of another commit."""
     with (
         tempfile.TemporaryDirectory() as scratch,
         contextlib.closing(Release(unique("bench"), Path(scratch))) as release,
     ):
         try:
-            releases.install(release.namespace)
+            if revision:
+                revisions.install(release.namespace, revision)
+            else:
+                releases.install(release.namespace, values)
+            if model:
+                releases.install_scripted_model(release.namespace)
             release.wait_until_ready()
             ready = Bench(release, Path(scratch))
             ready.rollyard(1)  # the first write to a new store makes its volumes
