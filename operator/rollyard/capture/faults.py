@@ -5,7 +5,6 @@ import enum
 import math
 import re
 import time
-from email.utils import parsedate_to_datetime
 
 from rollyard.capture.overflow import names_an_overflow
 from rollyard.dialects.errors import ServerError
@@ -95,6 +94,8 @@ def retry_after(header: str) -> float | None:
     try:
         seconds = float(header)
     except ValueError:
+        from email.utils import parsedate_to_datetime  # every sidecar would pay for it
+
         try:
             seconds = parsedate_to_datetime(header).timestamp() - time.time()
         except (ValueError, OverflowError):

@@ -18,6 +18,7 @@ REQUEST, REPLY, ENTRY, DATA, END, OUTPUT, EXIT, MEMORY = range(8)
 HEADER = struct.Struct("!BI")
 MAX_PAYLOAD = 2 << 20
 CHUNK = 128 << 10
+WALK_SECONDS = 20  # the longest that a look for changed files takes
 
 # A longer output loses its middle: how it began and how it ended are what people read.
 OUTPUT_HEAD = 4 << 20

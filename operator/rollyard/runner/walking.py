@@ -8,11 +8,10 @@ import time
 from collections import deque
 from collections.abc import Iterator
 
-from rollyard.runner.protocol import is_within
+from rollyard.runner.protocol import WALK_SECONDS, is_within
 
 DEEP = 1 << 30
 MAX_ENTRIES = 300_000
-MAX_SECONDS = 20
 
 _COARSE_CLOCK = 5  # CLOCK_REALTIME_COARSE, from which files get their times
 _AT_FDCWD, _STATX_BTIME, _BTIME_OFFSET = -100, 0x800, 80
@@ -61,7 +60,7 @@ class ChangeWalk:
 
     def __iter__(self) -> Iterator[tuple[str, os.stat_result]]:
         roots = [root for root in self._roots if not any(is_within(root, each) for each in self._skip)]
-        pending, entries, deadline = deque(roots), 0, time.monotonic() + MAX_SECONDS
+        pending, entries, deadline = deque(roots), 0, time.monotonic() + WALK_SECONDS
         depths = dict(self._roots)
         while pending:
             folder = pending.popleft()

@@ -10,7 +10,6 @@ from typing import NamedTuple
 from rollyard.formats.task import Environment
 from rollyard.runner import protocol
 from rollyard.runner.reading import Walk
-from rollyard.runner.walking import MAX_SECONDS as WALK_SECONDS
 from rollyard.sidecar.errors import BrokenByAgent, RunnerRefused
 from rollyard.sidecar.runner_client import Job, RunnerClient
 
@@ -64,11 +63,13 @@ class Container:
     ) -> None:
         """Notes what decides how tests run. The `replaced` paths are about to be written anew."""
         places = {"tests": tests, "logs": logs, "replaced": replaced}
-        await self.runner.ask("survey", env=env, user=user or self.user, allow=WALK_SECONDS, **places)
+        await self.runner.ask(
+            "survey", env=env, user=user or self.user, allow=protocol.WALK_SECONDS, **places
+        )
 
     async def compare(self, named: list[str]) -> list[tuple[str, str]]:
         """Removes new links to the tests, and returns the signs since the survey: a kind and a path each."""
-        return list((await self.runner.ask("compare", named=named, allow=WALK_SECONDS))["signs"])
+        return list((await self.runner.ask("compare", named=named, allow=protocol.WALK_SECONDS))["signs"])
 
     @contextlib.asynccontextmanager
     async def paused(self, spared_sessions: list[int]) -> AsyncIterator[None]:
@@ -135,7 +136,7 @@ class Container:
 
     async def remove(self, path: str) -> None:
         """Removes a file, a link or a folder, as far as the runner's user can."""
-        await self.runner.ask("remove", path=path, allow=WALK_SECONDS)
+        await self.runner.ask("remove", path=path, allow=protocol.WALK_SECONDS)
 
     async def start(
         self,
