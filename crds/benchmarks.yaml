@@ -780,6 +780,10 @@ spec:
                             description: For an ending that nobody can be proved to own. Unscored leaves it out
                               of means. Count charges it to the agent, so that a policy gains nothing by provoking
                               doubt. The default is Count in Tokens mode, and otherwise Unscored.
+                          keepWorkspace:
+                            type: boolean
+                            description: Stores every change that the agent made to the sandbox's files, for `rollyard
+                              regrade`.
                         type: object
                         description: How the agent's work is graded.
                       retries:
@@ -953,6 +957,18 @@ spec:
                     type: object
                 type: object
                 description: What the Rollouts have in common.
+              regrade:
+                properties:
+                  source:
+                    description: The `status.artifacts` of an earlier run in this namespace, which kept its workspace.
+                    maxLength: 1024
+                    pattern: ^(s3|gs|az)://[^/]+(/.*)?$
+                    type: string
+                required:
+                - source
+                type: object
+                description: Grades an earlier Benchmark's work with these tasks' tests. The agents and rolloutsPerTask
+                  must be its own, and no agent is run.
               haltAfter:
                 default: 10
                 description: No more rollouts of an agent are started once this many in a row end unscored with
@@ -1035,6 +1051,9 @@ spec:
               message: 'haltAfter is immutable: apply it under a new name'
               rule: has(self.haltAfter) == has(oldSelf.haltAfter) && (!has(self.haltAfter) || self.haltAfter ==
                 oldSelf.haltAfter)
+            - fieldPath: .regrade
+              message: 'regrade is immutable: apply it under a new name'
+              rule: has(self.regrade) == has(oldSelf.regrade) && (!has(self.regrade) || self.regrade == oldSelf.regrade)
             - fieldPath: .cancel
               message: 'cancel cannot be taken back: apply it under a new name'
               rule: '!has(oldSelf.cancel) || !oldSelf.cancel || (has(self.cancel) && self.cancel)'

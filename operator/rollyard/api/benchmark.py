@@ -21,7 +21,7 @@ from rollyard.api.base import (
     rule,
 )
 from rollyard.api.names import shorten
-from rollyard.api.rollout import RunOptions
+from rollyard.api.rollout import Regrade, RunOptions
 from rollyard.formats.benchmark import Slot
 
 MAX_AGENTS = 16
@@ -152,7 +152,7 @@ class BenchmarkSpec(ApiModel):
                 "endpoints",
             ),
             *immutable("dataset", "git", "select", "images", "agentRefs", "agents"),
-            *immutable("rolloutsPerTask", "template", "haltAfter"),
+            *immutable("rolloutsPerTask", "template", "haltAfter", "regrade"),
             CANCEL_IS_FINAL,
             rule(f"{_round('self')} >= {_round('oldSelf')}", "retryRound cannot be lowered", "retryRound"),
             rule(
@@ -181,6 +181,9 @@ class BenchmarkSpec(ApiModel):
     """How often each agent runs on each task."""
     template: Template | None = None
     """What the Rollouts have in common."""
+    regrade: Regrade | None = None
+    """Grades an earlier Benchmark's work with these tasks' tests. The agents and rolloutsPerTask must be its
+    own, and no agent is run."""
     halt_after: int = Field(10, ge=0)
     """No more rollouts of an agent are started once this many in a row end unscored with one outcome, as
     with a wrong key or a missing image. Raising retryRound resumes. 0 never halts."""

@@ -94,6 +94,13 @@ class Grading(ApiModel):
     """For an ending that nobody can be proved to own. Unscored leaves it out of means. Count charges it to
     the agent, so that a policy gains nothing by provoking doubt. The default is Count in Tokens mode, and
     otherwise Unscored."""
+    keep_workspace: bool | None = None
+    """Stores every change that the agent made to the sandbox's files, for `rollyard regrade`."""
+
+
+class Regrade(ApiModel):
+    source: Uri
+    """The `status.artifacts` of an earlier run in this namespace, which kept its workspace."""
 
 
 class Resources(ApiModel):
@@ -185,7 +192,7 @@ class RolloutSpec(RunOptions):
     model_config = ConfigDict(
         json_schema_extra=cel(
             one_of("agentRef", "agent"),
-            *immutable("agentRef", "agent", "task", *RUN_OPTIONS),
+            *immutable("agentRef", "agent", "task", "regrade", *RUN_OPTIONS),
             CANCEL_IS_FINAL,
         )
     )
@@ -196,6 +203,8 @@ class RolloutSpec(RunOptions):
     """An AgentSpec's spec, inline."""
     task: TaskSource
     """What the agent works on."""
+    regrade: Regrade | None = None
+    """Grades an earlier Rollout's work with this task's tests. The agent is not run."""
     cancel: bool | None = None
     """Set to true to stop the rollout. Its artifacts are kept."""
 

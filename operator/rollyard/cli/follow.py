@@ -19,10 +19,12 @@ from rollyard.cli.exits import Exit
 from rollyard.cli.progress import ProgressDisplay
 from rollyard.client.batch import Batch
 from rollyard.client.follower import Follower
+from rollyard.formats.outcomes import Outcome
 from rollyard.kube.client import Object
 from rollyard.ledger.entries import is_lost
 from rollyard.ledger.slots import UNREADABLE
 from rollyard.reports.explain import flagged_rollouts
+from rollyard.reports.regraded import Regraded, changed_scores, regrade_lines
 from rollyard.reports.summary import FlaggedRollout
 from rollyard.reports.terminal import flagged_lines, key_lines, plain, score_table, warning_line
 from rollyard.reports.text import tallied
@@ -89,22 +91,29 @@ async def follow(
         printing.note(f"  to reattach:  {shlex.join(['rollyard', 'status', target, *where, '--watch'])}")
         printing.note(f"  to cancel:    {shlex.join(cancel)}")
         raise
-    print_benchmark(follower.benchmark, output, _flagged(follower))
+    regraded = await changed_scores(follower.ledger) if follower.ledger else None
+    print_benchmark(follower.benchmark, output, _flagged(follower), regraded)
     for line in _advice(follower, shlex.join(["rollyard", "retry", target, *where])):
         printing.note(line)
     return _judge(follower, min_graded)
 
 
 def print_benchmark(
-    benchmark: Object, output: options.Format, flagged: Mapping[str, list[FlaggedRollout]] | None = None
+    benchmark: Object,
+    output: options.Format,
+    flagged: Mapping[str, list[FlaggedRollout]] | None = None,
+    regraded: Regraded | None = None,
 ) -> None:
-    """Its status, and for one that was followed its tampered and doubtful rollouts."""
+    """Its status, and for one that was followed its tampered, doubtful and regraded rollouts."""
     if output == options.Format.JSON:
-        printing.print_json({**as_data("Benchmark", benchmark), **(flagged or {})})
+        changes = {"regrade": regraded} if regraded else {}
+        printing.print_json({**as_data("Benchmark", benchmark), **(flagged or {}), **changes})
         return
     console = printing.console()
     for part in _describe(benchmark["metadata"]["name"], benchmark.get("status") or {}, flagged or {}):
         console.print(part, soft_wrap=isinstance(part, Text))
+    for line in regrade_lines(regraded) if regraded else ():
+        console.print(plain(line), soft_wrap=True)
 
 
 def as_data(kind: str, resource: Object) -> Object:
@@ -157,7 +166,7 @@ def _advice(follower: Follower, retry: str) -> Iterator[str]:
     lost = sum(map(is_lost, unscored))
     if lost and not follower.benchmark["spec"].get("cancel"):
         yield f"To run the {counted(lost, 'lost rollout')} again: {retry}"
-    if others := len(unscored) - lost:
+    if others := sum(result.outcome != Outcome.NOT_REGRADABLE for result in unscored) - lost:
         yield f"A retry leaves {counted(others, 'unscored rollout')} alone: the agent may be the cause"
 
 

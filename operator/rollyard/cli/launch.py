@@ -83,6 +83,12 @@ Isolation = Annotated[
     str | None,
     typer.Option(metavar="Shared|Separate", help="Where the grader runs.", rich_help_panel=_ROLLOUTS),
 ]
+KeepWorkspace = Annotated[
+    bool,
+    typer.Option(
+        "--keep-workspace", help="Store each agent's work, for `regrade`.", rich_help_panel=_ROLLOUTS
+    ),
+]
 Tag = Annotated[
     list[str] | None,
     typer.Option(
@@ -105,6 +111,7 @@ def run_options(
     require_files: list[str] | None = None,
     isolation: str | None = None,
     tags: Sequence[str] = (),
+    keep_workspace: bool = False,
 ) -> Object:
     """A Rollout's spec without its agent and task: the template, and the flags over it."""
     fields = _read_template(template) if template else {}
@@ -112,6 +119,7 @@ def run_options(
         ("timeouts", "agent", agent_timeout),
         ("grading", "requireFiles", require_files or None),
         ("grading", "isolation", isolation and isolation.strip().title()),
+        ("grading", "keepWorkspace", keep_workspace or None),
         *(("tags", key, value) for key, value in key_values(tags, "--tag").items()),
     ]
     for section, key, value in flags:

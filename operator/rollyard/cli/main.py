@@ -20,6 +20,7 @@ COMMANDS = {
     "report": "Score a Benchmark, as a table, JSON, CSV or one HTML page.",
     "export": "Write training rows as JSONL or Parquet.",
     "retry": "Run again the slots that the cluster or the model server lost.",
+    "regrade": "Run new tests on a Benchmark's kept work, with no model call.",
     "tasks list": "List the tasks in a folder, and what keeps any from running.",
     "tasks push": "Write tasks to object storage as a dataset.",
     "tasks patch": "Move per-task data out of Dockerfiles, so that tasks share images.",

@@ -22,7 +22,7 @@ _SPEC_OPTIONS = (
     "tasks", "agent", "rollouts_per_task", "include", "exclude", "limit", "env",
     "agent_timeout", "require_file", "isolation", "tag", "template", "registry", "git_secret",
     "model", "base_url", "engine", "key_secret", "context_window",
-    "agent_arg", "prompt_template",
+    "agent_arg", "prompt_template", "keep_workspace",
 )  # fmt: skip
 
 
@@ -74,6 +74,7 @@ def command(
     agent_timeout: launch.AgentTimeout = None,
     require_file: launch.RequireFile = None,
     isolation: launch.Isolation = None,
+    keep_workspace: launch.KeepWorkspace = False,
     tag: launch.Tag = None,
     template: launch.Template = None,
     output: options.Output = options.Format.TEXT,
@@ -101,7 +102,12 @@ def command(
     served = agent_flags.model_fields(model, base_url, engine, key_secret, context_window)
     described = agent_flags.spec_fields(served, agent_arg, prompt_template)
     rollout = launch.run_options(
-        template, agent_timeout=agent_timeout, require_files=require_file, isolation=isolation, tags=tag or ()
+        template,
+        agent_timeout=agent_timeout,
+        require_files=require_file,
+        isolation=isolation,
+        tags=tag or (),
+        keep_workspace=keep_workspace,
     )
 
     async def run() -> int:

@@ -83,6 +83,8 @@ class BenchmarkPlan(Message, kw_only=True):
     # Version 1 has neither of these, and its rollouts follow the chart's values of the day.
     pinned: dict[str, Any] | None = None  # the chart's `defaults` and `toolchains` at the start
     rollyard_version: str | None = None  # of the operator that planned it
+    regrade_of: str | None = None  # the folder of the Benchmark whose kept work this one grades
+    regraded_slots: list[str] = []  # by position, the name of the slot there
 
     @property
     def total(self) -> int:

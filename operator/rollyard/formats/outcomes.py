@@ -21,6 +21,7 @@ class Outcome(StrEnum):
     GRADER_FAILED = "GraderFailed"
     GRADER_TIMEOUT = "GraderTimeout"
     NO_REWARD_KEY = "NoRewardKey"
+    NOT_REGRADABLE = "NotRegradable"
     MODEL_REJECTED = "ModelRejected"
     MODEL_UNAVAILABLE = "ModelUnavailable"
     CAPTURE_FAILED = "CaptureFailed"
@@ -165,6 +166,11 @@ RULES: dict[Outcome, Rule] = {
         Cause.TASK,
         "reward.json has several keys, and nothing says which is the reward",
         "Name one in `grading.rewardKey`. `rewards` holds them all.",
+    ),
+    Outcome.NOT_REGRADABLE: _ungraded(
+        Cause.TASK,
+        "A regrade lacks what the tests would need, such as the agent's processes",
+        "Run the agent again on this task.",
     ),
     Outcome.MODEL_REJECTED: _ungraded(
         Cause.MODEL,

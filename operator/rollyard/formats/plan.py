@@ -6,6 +6,7 @@ from typing import Literal
 from rollyard.formats.agent import AgentPlan
 from rollyard.formats.codec import Message
 from rollyard.formats.task import Environment, TaskManifest
+from rollyard.formats.workspace import RegradeSource
 
 SANDBOX, GRADER = "sandbox", "grader"
 
@@ -27,6 +28,9 @@ class PhaseKind(StrEnum):
     SURVEY = "survey"  # note what decides how tests run
     AGENT = "agent"
     RECORD = "record"  # put the trajectory where the tests can read it
+    BASELINE = "baseline"  # note which files there are before the agent
+    KEEP = "keep"  # store the agent's changes to them
+    RESTORE = "restore"  # make the stored changes again, in place of the agent
     COLLECT = "collect"  # run one collect hook
     STOP = "stop"  # end every process
     SAVE = "save"  # keep the artifacts and the agent's logs
@@ -94,6 +98,7 @@ class Plan(Message, kw_only=True):
     require_files: list[str] = []
     reward_key: str | None = None
     control: ControlAgent | None = None  # None if this attempt is itself what a control would be
+    regrade: RegradeSource | None = None
 
 
 class StoredPlan(Message, kw_only=True):

@@ -9,6 +9,7 @@ from rollyard.formats.codec import Message
 from rollyard.formats.outcomes import Failure, Outcome
 from rollyard.formats.plan import SANDBOX, ControlAgent, PhaseKind
 from rollyard.formats.tampering import Screening, Tampering
+from rollyard.formats.workspace import Workspace
 
 
 class AgentRun(Message, kw_only=True):
@@ -72,6 +73,7 @@ class PhaseResult(Message, kw_only=True, omit_defaults=True):
     grading: Grading | None = None
     screening: Screening | None = None
     tampering: Tampering | None = None
+    workspace: Workspace | None = None
 
 
 class Report(Message, kw_only=True):
@@ -125,6 +127,10 @@ class Report(Message, kw_only=True):
     @property
     def tampering(self) -> Tampering | None:
         return next((each.tampering for each in self.phases if each.tampering), None)
+
+    @property
+    def workspace(self) -> Workspace | None:
+        return next((each.workspace for each in self.phases if each.workspace), None)
 
     @staticmethod
     def upgrade(old: dict[str, Any]) -> dict[str, Any]:

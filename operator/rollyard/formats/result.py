@@ -48,6 +48,7 @@ class Provenance(Message, kw_only=True):
     isolation: str | None = None
     doubtful: str | None = None  # how a doubtful ending is scored
     reward_key: str | None = None
+    regrade_of: str | None = None  # the rollout whose kept work was graded
     rollyard_version: str | None = None
 
 

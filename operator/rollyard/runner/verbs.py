@@ -10,6 +10,7 @@ from rollyard.runner.jobs import Jobs
 from rollyard.runner.protocol import Fields, Refusal
 from rollyard.runner.spawn import spawn, which
 from rollyard.runner.survey import Survey
+from rollyard.runner.workspace import WorkspaceVerbs
 
 _DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
@@ -33,6 +34,7 @@ class Verbs:
                 *(self.put, self.get, self.read, self.reset, self.folders, self.restore),
                 *(self.writable, self.measure, self.mirror, self.link),
                 *(self.survey, self.compare, self.pause, self.resume, self.idling, self.remove),
+                *WorkspaceVerbs(channel).verbs,
             )
         }
 

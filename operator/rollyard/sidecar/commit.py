@@ -32,9 +32,10 @@ async def commit(attempt: Attempt, redactor: Redactor) -> Termination:
     plan, report, store, start = attempt.plan, attempt.report, attempt.store, time.monotonic()
     folder = layout.Artifacts(plan.artifacts)
     started = report.of_step(None).agent is not None
+    recorded = started and not plan.regrade  # a regrade has taken over its source's record
     await attempt.recording.stop()
     uploads: list[Callable[[], Awaitable[None]]] = []
-    if started:  # first, since a pod that is being killed may have two seconds left
+    if recorded:  # first, since a pod that is being killed may have two seconds left
         uploads.append(functools.partial(attempt.recording.upload, attempt.agent_version))
     for name, content in _files(attempt, redactor).items():
         uploads.append(functools.partial(store.put, folder.attempt(plan.attempt, name), content))
@@ -42,7 +43,7 @@ async def commit(attempt: Attempt, redactor: Redactor) -> Termination:
 
     def encode_report(upload_failure: Failure | None) -> bytes:
         report.failure = report.failure or upload_failure
-        report.capture = attempt.recording.summary() if started else None
+        report.capture = attempt.recording.summary() if recorded else report.capture
         report.control = plan.control
         report.timings["upload"] = round(time.monotonic() - start, 3)
         report.sidecar_peak_bytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss << 10

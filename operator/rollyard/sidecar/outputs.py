@@ -34,6 +34,9 @@ class Outputs:
         self._notes: list[str] = []
         self.omitted = 0
 
+    def has_secret(self, content: bytes) -> bool:
+        return self._redact(content) != content
+
     async def add_artifacts(self, container: Container, artifacts: Sequence[Artifact], folder: str) -> None:
         self._bytes, self._entries = MAX_BYTES, MAX_ENTRIES
         for each in artifacts:

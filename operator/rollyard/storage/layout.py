@@ -37,6 +37,11 @@ def slot_folder(benchmark: str, slot: str) -> str:
     return join(benchmark, "slots", slot)
 
 
+def workspace_part(number: int) -> str:
+    """One part of an agent's kept work, below its attempt's folder."""
+    return f"workspace/{number:06d}.gz"
+
+
 def inline_dataset(root: str, namespace: str) -> str:
     """Where the operator keeps the bundles of inline tasks."""
     return join(root, "inline", namespace)

@@ -122,6 +122,9 @@ spec:
                     description: For an ending that nobody can be proved to own. Unscored leaves it out of means.
                       Count charges it to the agent, so that a policy gains nothing by provoking doubt. The default
                       is Count in Tokens mode, and otherwise Unscored.
+                  keepWorkspace:
+                    type: boolean
+                    description: Stores every change that the agent made to the sandbox's files, for `rollyard regrade`.
                 type: object
                 description: How the agent's work is graded.
               retries:
@@ -803,6 +806,17 @@ spec:
                 - message: set exactly one of inline and dataset
                   rule: '(has(self.inline) ? 1 : 0) + (has(self.dataset) ? 1 : 0) == 1'
                 description: What the agent works on.
+              regrade:
+                properties:
+                  source:
+                    description: The `status.artifacts` of an earlier run in this namespace, which kept its workspace.
+                    maxLength: 1024
+                    pattern: ^(s3|gs|az)://[^/]+(/.*)?$
+                    type: string
+                required:
+                - source
+                type: object
+                description: Grades an earlier Rollout's work with this task's tests. The agent is not run.
               cancel:
                 type: boolean
                 description: Set to true to stop the rollout. Its artifacts are kept.
@@ -821,6 +835,9 @@ spec:
             - fieldPath: .task
               message: 'task is immutable: apply it under a new name'
               rule: has(self.task) == has(oldSelf.task) && (!has(self.task) || self.task == oldSelf.task)
+            - fieldPath: .regrade
+              message: 'regrade is immutable: apply it under a new name'
+              rule: has(self.regrade) == has(oldSelf.regrade) && (!has(self.regrade) || self.regrade == oldSelf.regrade)
             - fieldPath: .timeouts
               message: 'timeouts is immutable: apply it under a new name'
               rule: has(self.timeouts) == has(oldSelf.timeouts) && (!has(self.timeouts) || self.timeouts == oldSelf.timeouts)

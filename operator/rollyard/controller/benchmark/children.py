@@ -7,6 +7,7 @@ from rollyard.controller.runtime.context import Context
 from rollyard.formats import codec
 from rollyard.formats.benchmark import BenchmarkPlan, Slot
 from rollyard.kube.client import ROLLOUTS, Kind, KubeError, Object
+from rollyard.storage import layout
 from rollyard.util.concurrency import for_each
 
 
@@ -69,6 +70,10 @@ def build_rollout(plan: BenchmarkPlan, template: Template | None, slot: Slot) ->
     annotations = {names.SLOT_ANNOTATION: slot.name, names.AGENT_ANNOTATION: agent.name}
     if plan.pinned is not None:
         annotations[names.PINNED_ANNOTATION] = codec.encode(plan.pinned).decode()
+    spec = given.get("spec", {})
+    if plan.regrade_of:
+        source = layout.slot_folder(plan.regrade_of, plan.regraded_slots[plan.position(slot)])
+        spec = spec | {"regrade": {"source": source}}
     return {
         "apiVersion": names.API_VERSION,
         "kind": "Rollout",
@@ -79,6 +84,6 @@ def build_rollout(plan: BenchmarkPlan, template: Template | None, slot: Slot) ->
             "annotations": metadata.get("annotations", {}) | annotations,
             "ownerReferences": [owner_reference(plan.name, plan.uid)],
         },
-        "spec": given.get("spec", {})
+        "spec": spec
         | {"agent": agent.spec, "task": {"dataset": dataset | {k: v for k, v in images.items() if v}}},
     }

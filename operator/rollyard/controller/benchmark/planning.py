@@ -10,6 +10,7 @@ from rollyard.api.benchmark import MAX_SLOTS, BenchmarkSpec
 from rollyard.api.settings import PinnedSettings, Tenant
 from rollyard.controller.benchmark.git_import import GitImport
 from rollyard.controller.benchmark.plan_errors import PlanError, Waiting
+from rollyard.controller.benchmark.regrade import with_source
 from rollyard.controller.runtime.context import Context
 from rollyard.controller.runtime.policy import check_dataset
 from rollyard.formats import codec
@@ -67,6 +68,7 @@ async def write_plan(
         pinned=PinnedSettings(defaults=settings.defaults, toolchains=settings.toolchains).dump(),
         rollyard_version=__version__,
     )
+    plan = await with_source(plan, spec, context.stores[namespace], context.tenants[namespace])
     if plan.total > MAX_SLOTS:
         raise PlanError(
             "TooLarge",

@@ -14,11 +14,13 @@ from rollyard.api.base import explain
 from rollyard.api.rollout import MAX_INLINE_BYTES, DatasetTask, RolloutSpec, TaskSource
 from rollyard.api.settings import Tenant
 from rollyard.attempts.plan import AttemptId, build_plan, isolation_of
+from rollyard.attempts.regrade import keeping_work
 from rollyard.attempts.starting import Obstacle
 from rollyard.controller.pods.builder import build_pod, has_network, plan_variable, toolchain_image
 from rollyard.controller.pods.builds import Builds
 from rollyard.controller.pods.network_check import Clearance, NetworkCheck
 from rollyard.controller.rollout.images import with_built_images
+from rollyard.controller.rollout.regrade import plan_regrade
 from rollyard.controller.rollout.view import RolloutView
 from rollyard.controller.runtime.inherited import with_endpoint
 from rollyard.controller.runtime.policy import check_dataset
@@ -30,6 +32,7 @@ from rollyard.storage.store import Store
 from rollyard.tasks import datasets, inline
 from rollyard.util.errors import RollyardError
 
+_NO_AGENT = AgentSpec.model_validate({"preset": "nop"})
 _REMEMBERED_TASKS = 256
 _VOLUMES_SECONDS = 3600  # since a tag can come to mean another image
 
@@ -60,7 +63,7 @@ class Planner:
             spec, agent = RolloutSpec.model_validate(rollout.spec), AgentSpec.model_validate(rollout.agent)
         except ValidationError as error:
             raise RollyardError(explain(error)) from error
-        agent = with_endpoint(agent, status.agent or "", benchmark)
+        agent = _NO_AGENT if spec.regrade else with_endpoint(agent, status.agent or "", benchmark)
         if spec.task.dataset:
             spec.task.dataset.digest = status.task_digest or spec.task.dataset.digest
         dataset, task = await self._task(spec.task, tenant, store)
@@ -92,12 +95,6 @@ class Planner:
         plan = build_plan(
             where, task, datasets.bundle_uri(dataset, task.digest), prepared, spec, settings, volumes
         )
-        clearance = Clearance() if has_network(plan) else self._network.ask(tenant.name, settings, spec.pod)
-        if isinstance(clearance, Obstacle):
-            return clearance
-        variable, stored = plan_variable(plan)
-        if stored:
-            await store.put(stored.uri, codec.encode(plan))
         draft = rollout.draft()
         draft.metadata = task.metadata
         draft.provenance.capture_mode, draft.provenance.isolation = prepared.capture.mode, isolation
@@ -105,6 +102,19 @@ class Planner:
         draft.provenance.agent_folder = agent.folder.digest if agent.folder else None
         if task.environment.gpu_types:
             draft.warnings.append("the task's gpu_types do not steer scheduling: pod.nodeSelector does")
+        if spec.regrade:
+            regraded = await plan_regrade(plan, spec.regrade, draft, store, tenant)
+            if isinstance(regraded, Obstacle):
+                return regraded
+            plan = regraded
+        elif spec.grading and spec.grading.keep_workspace:
+            plan = keeping_work(plan)
+        clearance = Clearance() if has_network(plan) else self._network.ask(tenant.name, settings, spec.pod)
+        if isinstance(clearance, Obstacle):
+            return clearance
+        variable, stored = plan_variable(plan)
+        if stored:
+            await store.put(stored.uri, codec.encode(plan))
         if clearance.warning:
             draft.warnings.append(clearance.warning)
         pod = build_pod(plan, variable, draft, agent, spec, settings, tenant, clearance.guard)

@@ -17,6 +17,13 @@ def check_dataset(uri: str, tenant: Tenant) -> None:
         )
 
 
+def check_results(uri: str, tenant: Tenant) -> None:
+    """Refuses results that are not the namespace's own, for the same reason."""
+    own = (layout.join(tenant.store.url, kind, tenant.name) for kind in ("rollouts", "benchmarks"))
+    if not any(layout.is_under(uri, prefix) for prefix in own):
+        raise RollyardError(f"{uri} is not the status.artifacts of a run in namespace {tenant.name}")
+
+
 def start_limit(spec: Object, settings: Settings) -> float:
     """The seconds that a pod of a Rollout with this spec may take to start."""
     return parse_duration(spec.get("timeouts", {}).get("start") or settings.defaults.timeouts.start)

@@ -16,6 +16,7 @@ from rollyard.sidecar.phases import (
     steps,
     survey,
     verify,
+    workspace,
 )
 
 HANDLERS: Mapping[PhaseKind, Callable[[Attempt, Phase, PhaseResult], Awaitable[None]]] = {
@@ -31,6 +32,9 @@ HANDLERS: Mapping[PhaseKind, Callable[[Attempt, Phase, PhaseResult], Awaitable[N
     PhaseKind.SURVEY: survey.survey,
     PhaseKind.AGENT: agent.run,
     PhaseKind.RECORD: collect.place_trajectory,
+    PhaseKind.BASELINE: workspace.baseline,
+    PhaseKind.KEEP: workspace.keep,
+    PhaseKind.RESTORE: workspace.restore,
     PhaseKind.COLLECT: collect.run_hook,
     PhaseKind.STOP: collect.stop,
     PhaseKind.SAVE: collect.save,
