@@ -79,7 +79,8 @@ def test_the_report_gives_the_scores_of_the_status(cluster, benchmark):
         ("text", 0),
     ]
     for ours, theirs in zip(report["scores"], status["scores"], strict=True):
-        assert ours["passAtK"] == pytest.approx(theirs.pop("passAtK"))
+        for key in ("passAtK", "interval"):
+            assert ours[key] == pytest.approx(theirs.pop(key))
         assert {key: ours[key] for key in theirs} == pytest.approx(theirs, abs=1e-4)
         assert 0 < ours["meanSeconds"]["agent"] < ours["meanSeconds"]["total"]
     assert [flip["task"] for flip in report["comparisons"][0]["gained"]] == ["=1+1"]
