@@ -10,10 +10,19 @@ from rollyard.agents import tools
 from rollyard.agents.checks import PLACEHOLDER, mistakes
 from rollyard.agents.folder import with_folder
 from rollyard.agents.preset import ANTHROPIC_URL, OPENAI_URL, PLACEHOLDER_KEY, ModelPreset
-from rollyard.api.agent import AgentSpec, CaptureSpec, ConfigMapKey, Limits, ModelSpec, PinSpec, SecretKey
+from rollyard.api.agent import (
+    AgentSpec,
+    CaptureSpec,
+    ConfigMapKey,
+    Limits,
+    ModelSpec,
+    PinSpec,
+    PriceSpec,
+    SecretKey,
+)
 from rollyard.formats import pod
 from rollyard.formats.agent import AgentPlan, Launch
-from rollyard.formats.capture import CaptureConfig, ModelConfig, Pin
+from rollyard.formats.capture import CaptureConfig, ModelConfig, Pin, Price
 from rollyard.formats.task import Environment
 from rollyard.util.durations import parse_duration
 from rollyard.util.errors import RollyardError
@@ -114,7 +123,14 @@ def _capture(spec: AgentSpec, token_pins: tuple[Pin, ...]) -> CaptureConfig:
         pins=list((pins | _own_pins(asked.pins or [])).values()),
         max_calls=limits.max_calls,
         max_total_output_tokens=limits.max_total_output_tokens,
+        price=_price(spec.model.price) if spec.model and spec.model.price else None,
+        max_cost=limits.max_cost,
     )
+
+
+def _price(spec: PriceSpec) -> Price:
+    cached, written = (spec.input if each is None else each for each in (spec.cached_input, spec.cache_write))
+    return Price(input=spec.input, cached_input=cached, cache_write=written, output=spec.output)
 
 
 def _own_pins(specs: list[PinSpec]) -> dict[str, Pin]:

@@ -86,6 +86,19 @@ class ModelAuthority(ApiModel):
     """From a Secret."""
 
 
+class PriceSpec(ApiModel):
+    """What a million tokens cost, in any one currency."""
+
+    input: float = Field(ge=0, le=1e9)
+    """Prompt tokens that the server did not take from its cache."""
+    cached_input: float | None = Field(None, ge=0, le=1e9)
+    """Prompt tokens that it did. Without it, they cost as much as `input`."""
+    cache_write: float | None = Field(None, ge=0, le=1e9)
+    """Prompt tokens that it reports as written to its cache. Without it, they cost as much as `input`."""
+    output: float = Field(ge=0, le=1e9)
+    """Sampled tokens, reasoning included."""
+
+
 class ModelSpec(ApiModel):
     """A model, and the server that has it."""
 
@@ -113,6 +126,8 @@ class ModelSpec(ApiModel):
     SGLang, llama.cpp, OpenAI or Anthropic takes. A null removes the agent's."""
     extra_body: dict[str, Any] | None = None
     """Merged into every request to the server. Any other parameter goes here."""
+    price: PriceSpec | None = None
+    """Gives each rollout a `usage.cost`. Without it the cost is unknown."""
     retry_for: Duration = "10m"
     """The total time to wait out 429s, 5xx and aborted replies. The agent's clock stops meanwhile."""
 
@@ -143,12 +158,14 @@ class CaptureSpec(ApiModel):
 
 
 class Limits(ApiModel):
-    """The agent's budget of model calls and tokens."""
+    """The agent's budget of model calls, tokens and money."""
 
     max_calls: int | None = Field(None, ge=1)
     """The most model calls that the agent may make."""
     max_total_output_tokens: int | None = Field(None, ge=1)
     """The most output tokens over all calls."""
+    max_cost: float | None = Field(None, gt=0)
+    """The cost, at `model.price`, after which no further call is taken. The last call may go past it."""
 
 
 class AgentFolder(ApiModel):
@@ -172,6 +189,12 @@ class AgentSpec(ApiModel):
     model_config = ConfigDict(
         json_schema_extra=cel(
             one_of("preset", "command"),
+            rule(
+                "!has(self.limits) || !has(self.limits.maxCost)"
+                " || (has(self.model) && has(self.model.price))",
+                "limits.maxCost needs model.price",
+                "limits",
+            ),
             rule(
                 f"!has(self.preset) || self.preset in {_WITHOUT_MODEL} || has(self.model)",
                 "this preset needs a model",

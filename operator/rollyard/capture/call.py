@@ -127,7 +127,7 @@ class CallHandler:
         facts.input_tokens, facts.output_tokens = ending.input_tokens, ending.output_tokens
         facts.cached_tokens, facts.weight_versions = ending.cached_tokens, list(reply.weight_versions)
         facts.served_model = as_text(reply.body.get("model"))[:256] or None
-        self._state.budget.charge(facts, reply.body)
+        self._state.budget.charge(ending, request, reply.body)
         return dialect.render(reply.body, request, reply.stream) if request.streamed else reply.data
 
     async def _pass_on(

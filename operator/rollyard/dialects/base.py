@@ -20,6 +20,7 @@ class Ending:
     input_tokens: int | None  # with those that were cached
     output_tokens: int | None  # with those of its reasoning
     cached_tokens: int
+    cache_write_tokens: int = 0  # of the input too
 
     @classmethod
     def of(cls, stop_reason: str, usage: Any, sent: int, cached: int, written: str) -> "Ending":
@@ -31,7 +32,11 @@ class Ending:
         output += reasoning if reasoning > output else 0
         output = max(output, count(usage, "total_tokens") - sent) if sent else output
         counted = output or (sent and as_dict(usage).get(written) == 0)
-        return cls(stop_reason or None, sent or None, output if counted else None, cached)
+        details = (
+            count(usage, f"{name}_tokens_details", "cache_write_tokens") for name in ("input", "prompt")
+        )
+        stored = max(count(usage, "cache_creation_input_tokens"), *details)
+        return cls(stop_reason or None, sent or None, output if counted else None, cached, stored)
 
 
 class Assembly(abc.ABC):

@@ -31,6 +31,15 @@ class ModelConfig(Message, kw_only=True):
     mounted: list[str] = []  # the files to expect in MODEL_KEY_DIR
 
 
+class Price(Message, kw_only=True):
+    """For a million tokens of each kind."""
+
+    input: float
+    cached_input: float
+    cache_write: float
+    output: float
+
+
 class CaptureConfig(Message, kw_only=True):
     """What the proxy records, and what it lets the agent do."""
 
@@ -39,6 +48,8 @@ class CaptureConfig(Message, kw_only=True):
     pins: list[Pin] = []
     max_calls: int | None = None
     max_total_output_tokens: int | None = None
+    price: Price | None = None
+    max_cost: float | None = None
     network: bool = True  # whether the task has one
     count_doubt: bool = False  # a doubtful rollout is charged to the agent, so it must gain nothing by one
 
@@ -49,6 +60,8 @@ class Usage(Message, kw_only=True):
     calls: int = 0
     input_tokens: int | None = 0
     output_tokens: int | None = 0
+    cached_tokens: int | None = None  # those of the input that the server read from its cache
+    cost: float | None = None  # at `model.price`; unknown without one, or if the tokens are
     unmetered_calls: int = 0  # replies that reported no usage
     throttled_seconds: float = 0
 
