@@ -5,9 +5,9 @@ import functools
 import logging
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
-from datetime import timedelta
+from datetime import datetime, timedelta
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import obstore.exceptions
 import obstore.store
@@ -58,6 +58,14 @@ class _WriteConflict(StoreError):
 
 class NotFound(RollyardError):
     """There is no such object."""
+
+
+class StoredObject(NamedTuple):
+    """One entry of a listing."""
+
+    uri: str
+    size: int
+    modified: datetime
 
 
 def is_outage(error: BaseException) -> bool:
@@ -179,11 +187,16 @@ class Store:
 
     async def list(self, folder: str) -> AsyncIterator[str]:
         """The URI of every object below a folder, in no promised order."""
+        async for each in self.objects(folder):
+            yield each.uri
+
+    async def objects(self, folder: str) -> AsyncIterator[StoredObject]:
+        """As `list`, with each one's size and age."""
         with contextlib.suppress(NotFound), self._open(folder) as (bucket, key):
             root = _split(folder)[0]
             async for page in tracked_items(bucket.list(key or None, chunk_size=1000)):
                 for entry in page:
-                    yield f"{root}/{entry['path']}"
+                    yield StoredObject(f"{root}/{entry['path']}", entry["size"], entry["last_modified"])
 
     async def folders(self, folder: str) -> set[str]:
         """The names of the folders directly below one."""
