@@ -394,6 +394,34 @@ spec:
                     type: object
                     description: Merged into every request to the server. Any other parameter goes here.
                     x-kubernetes-preserve-unknown-fields: true
+                  price:
+                    description: Gives each rollout a `usage.cost`. Without it the cost is unknown.
+                    properties:
+                      input:
+                        description: Prompt tokens that the server did not take from its cache.
+                        maximum: 1000000000.0
+                        minimum: 0
+                        type: number
+                      cachedInput:
+                        maximum: 1000000000.0
+                        minimum: 0
+                        type: number
+                        description: Prompt tokens that it did. Without it, they cost as much as `input`.
+                      cacheWrite:
+                        maximum: 1000000000.0
+                        minimum: 0
+                        type: number
+                        description: Prompt tokens that it reports as written to its cache. Without it, they cost
+                          as much as `input`.
+                      output:
+                        description: Sampled tokens, reasoning included.
+                        maximum: 1000000000.0
+                        minimum: 0
+                        type: number
+                    required:
+                    - input
+                    - output
+                    type: object
                   retryFor:
                     default: 10m
                     description: The total time to wait out 429s, 5xx and aborted replies. The agent's clock stops
@@ -467,11 +495,19 @@ spec:
                     minimum: 1
                     type: integer
                     description: The most output tokens over all calls.
+                  maxCost:
+                    exclusiveMinimum: 0
+                    type: number
+                    description: The cost, at `model.price`, after which no further call is taken. The last call
+                      may go past it.
                 type: object
             type: object
             x-kubernetes-validations:
             - message: set exactly one of preset and command
               rule: '(has(self.preset) ? 1 : 0) + (has(self.command) ? 1 : 0) == 1'
+            - fieldPath: .limits
+              message: limits.maxCost needs model.price
+              rule: '!has(self.limits) || !has(self.limits.maxCost) || (has(self.model) && has(self.model.price))'
             - fieldPath: .model
               message: this preset needs a model
               rule: '!has(self.preset) || self.preset in [''oracle'', ''nop''] || has(self.model)'

@@ -10,12 +10,11 @@ import typer
 
 from rollyard.cli import files, options, printing
 from rollyard.cli.exits import Exit, run_command
-from rollyard.client import targets
-from rollyard.client.connection import Connection, connect, open_store
-from rollyard.reports.export import REASONS, Export, ExportOptions, ExportSource, ExportSummary, open_source
+from rollyard.cli.export_job import export_job
+from rollyard.client.targets import open_targets
+from rollyard.reports.export import REASONS, Export, ExportOptions, ExportSummary, open_source
 from rollyard.reports.rows import RowKind, parse_conditions
 from rollyard.reports.writers import ENDINGS, SIGNATURE, FileFormat, check_installed, open_writer
-from rollyard.storage.store import Store
 from rollyard.util.errors import RollyardError
 from rollyard.util.files import replacing
 from rollyard.util.text import counted, printable
@@ -49,6 +48,12 @@ def command(
     all_attempts: Annotated[
         bool, typer.Option("--all-attempts", help="Also write attempts that were retried, with no reward.")
     ] = False,
+    harbor_job: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DIR", help="In place of rows, write one run as a Harbor job into this new folder."
+        ),
+    ] = None,
     output: Annotated[
         options.Format, typer.Option("--output", "-o", help="How to print the summary.")
     ] = options.Format.TEXT,
@@ -56,6 +61,13 @@ def command(
     context: options.Context = None,
 ) -> None:
     """Write training rows as JSONL or Parquet, each joined with its reward, outcome, group and tags."""
+    if harbor_job:
+        if len(names) > 1 or any([out, overwrite, form, rows, mask, drop, all_attempts]):
+            raise typer.BadParameter(
+                "it takes one TARGET, and no option about rows", param_hint="--harbor-job"
+            )
+        export_job(names[0], harbor_job, output, namespace, context)
+        return
     selection = ExportOptions(rows, parse_conditions(mask or ()), parse_conditions(drop or ()), all_attempts)
     chosen = files.format_of(out, form, ENDINGS, "--format") if out else form or FileFormat.JSONL
     if out is None and chosen is FileFormat.PARQUET:
@@ -66,7 +78,9 @@ def command(
 
     async def export() -> ExportSummary:
         async with contextlib.AsyncExitStack() as stack:
-            job = Export(await _open(names, namespace, context, stack), selection)
+            targets = await stack.enter_async_context(open_targets(names, namespace, context))
+            sources = [await open_source(t.store, t.uri, benchmark=t.kind == "benchmark") for t in targets]
+            job = Export(sources, selection)
             file = stack.enter_context(replacing(out)) if out else sys.stdout.buffer
             with open_writer(file, chosen, job.summary.kind) as write:
                 await job.write_to(write)
@@ -81,27 +95,6 @@ def command(
         printing.note("\n  ".join([_headline(summary, out), *_remarks(summary)]))
     if summary.errors:
         raise typer.Exit(Exit.ERROR)
-
-
-async def _open(
-    names: list[str], namespace: str | None, context: str | None, stack: contextlib.AsyncExitStack
-) -> list[ExportSource]:
-    """One connection serves all the names, and one store all the URIs in a bucket."""
-    connection: Connection | None = None
-    sources = []
-    stores: dict[str, Store] = {}
-    for name in names:
-        if "://" in name:
-            bucket = "/".join(name.split("/")[:3])
-            if bucket not in stores:
-                stores[bucket] = await stack.enter_async_context(open_store(name, namespace, context))
-            target = await targets.from_uri(stores[bucket], name)
-        else:
-            targets.parse(name, "benchmark")
-            connection = connection or await stack.enter_async_context(connect(namespace, context))
-            target = await targets.resolve(connection, name, "benchmark")
-        sources.append(await open_source(target.store, target.uri, benchmark=target.kind == "benchmark"))
-    return sources
 
 
 def _headline(summary: ExportSummary, out: Path | None) -> str:

@@ -1,5 +1,6 @@
 """rollyard show"""
 
+import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Annotated, Any
@@ -8,10 +9,10 @@ import msgspec
 import typer
 from rich.text import Text
 
-from rollyard.cli import options, printing, transcript
+from rollyard.cli import options, printing, show_follow, transcript
 from rollyard.cli.exits import run_command
 from rollyard.client.attempts import ChosenRollout, RolloutChoice, attempt_number, find
-from rollyard.client.targets import Target, open_target
+from rollyard.client.targets import KindName, Target, open_target
 from rollyard.formats.codec import FormatError
 from rollyard.record.stored import load_trajectory
 from rollyard.record.trajectory import Trajectory
@@ -40,6 +41,10 @@ def command(
     replicate: options.ReplicateChoice = None,
     attempt: options.AttemptChoice = None,
     full: Annotated[bool, typer.Option("--full", help="Clip no long message or log.")] = False,
+    follow: Annotated[
+        bool,
+        typer.Option("--follow", "-f", help="Print each turn as it is made, and the verdict at the end."),
+    ] = False,
     output: options.Output = options.Format.TEXT,
     namespace: options.Namespace = None,
     context: options.Context = None,
@@ -48,10 +53,25 @@ def command(
 
     It reads the store, so it works after the Rollout is gone. Of a running one, it prints the turns so far.
     """
+    if follow and (attempt or output is options.Format.JSON):
+        raise typer.BadParameter(
+            "it prints the current attempt as text: drop --attempt and -o", param_hint="--follow"
+        )
+    choice = RolloutChoice(task, agent, replicate)
+    default: KindName = "benchmark" if task else "rollout"
+
+    async def follow_turns() -> None:
+        async with contextlib.AsyncExitStack() as stack:
+            refresh = await show_follow.opened(target, namespace, context, default, stack)
+            opened, found = await show_follow.follow(refresh, choice, full=full)
+            number = await attempt_number(opened.store, found, None)
+            files = await _read(opened.store, found.artifacts.attempt(number)) if number else _Files()
+        for line in (*_logs(files, full=full), Text(), *_verdict(opened, found, None)):
+            printing.console().print(line, soft_wrap=True)
 
     async def show() -> None:
-        async with open_target(target, namespace, context, "benchmark" if task else "rollout") as opened:
-            found, *others = await find(opened, RolloutChoice(task, agent, replicate))
+        async with open_target(target, namespace, context, default) as opened:
+            found, *others = await find(opened, choice)
             number = await attempt_number(opened.store, found, attempt)
             files = await _read(opened.store, found.artifacts.attempt(number)) if number else _Files()
         if output == options.Format.JSON:
@@ -72,7 +92,7 @@ def command(
         for line in (*_verdict(opened, found, attempt), *_body(files, full=full), *_others(others)):
             console.print(line, soft_wrap=True)
 
-    run_command(show())
+    run_command(follow_turns() if follow else show())
 
 
 async def _read(store: Store, folder: str) -> _Files:
@@ -98,12 +118,16 @@ def _verdict(target: Target, found: ChosenRollout, attempt: int | None) -> Itera
 
 
 def _body(files: _Files, *, full: bool) -> Iterator[Text]:
-    steps = files.trajectory.steps if files.trajectory else []
     if files.damaged:
         yield warning_line(f"the turns cannot be read: {files.damaged}")
     if files.trajectory:
         yield transcript.heading("Turns")
         yield from transcript.turns(files.trajectory, full=full)
+    yield from _logs(files, full=full)
+
+
+def _logs(files: _Files, *, full: bool) -> Iterator[Text]:
+    steps = files.trajectory.steps if files.trajectory else []
     # Without a model, as with the oracle, the log is all there is to read.
     if files.agent_log and (
         full or not any(step.metrics or step.tool_calls or step.llm_call_count for step in steps)

@@ -1,6 +1,7 @@
 """A rollout's verdict and its ATIF turns, laid out for a terminal. Everything in them is untrusted text."""
 
-from collections.abc import Iterator
+import itertools
+from collections.abc import Hashable, Iterable, Iterator
 
 from rich.text import Text
 
@@ -10,8 +11,8 @@ from rollyard.formats.result import Result
 from rollyard.ledger.entries import is_pass
 from rollyard.record.trajectory import Trajectory
 from rollyard.reports.columns import other_facts
-from rollyard.reports.explain import explanation, score_words, usage_words
-from rollyard.reports.steps import readable_steps
+from rollyard.reports.explain import explanation, score_words, step_words, usage_words
+from rollyard.reports.steps import ReadableCall, ReadableStep, readable_steps
 from rollyard.reports.text import short_figure
 from rollyard.util.durations import format_duration
 from rollyard.util.text import printable
@@ -42,17 +43,33 @@ def verdict(result: Result) -> Iterator[Text]:
 def turns(trajectory: Trajectory, *, full: bool) -> Iterator[Text]:
     """Every session's steps."""
     for step in readable_steps(trajectory):
-        if isinstance(step, str):
-            yield heading(printable(step))
+        if not isinstance(step, ReadableStep):
+            yield heading(printable(step if isinstance(step, str) else step.title))
             continue
-        yield Text(printable(f"[{step.number}] {step.source}"), _SPEAKERS.get(step.source, ""))
-        yield from block(step.reasoning, "dim italic", full=full)
-        yield from block(step.text, "dim" if step.source == "system" else "", full=full)
-        for call in step.calls:
-            yield Text(printable(f"  > {call.name}"), "bold cyan")
-            for name, value in call.arguments:
-                yield from block(f"{name}: {value}", "cyan", full=full, margin="    ")
-            yield from block(call.result or "", "dim", full=full, margin="    | ")
+        for _, lines in step_parts(step, full=full):
+            yield from lines
+
+
+def step_parts(step: ReadableStep, *, full: bool) -> Iterator[tuple[Hashable, Iterable[Text]]]:
+    """A step's message, calls and results, each with what tells it from others. A result may come later."""
+    yield (
+        (step.source, step.text, step.reasoning, repr([call[:2] for call in step.calls])),
+        itertools.chain(
+            [Text(printable(f"[{step.number}] {step.source}"), _SPEAKERS.get(step.source, ""))],
+            block(step.reasoning, "dim italic", full=full),
+            block(step.text, "dim" if step.source == "system" else "", full=full),
+        ),
+    )
+    for call in step.calls:
+        yield repr(call[:2]), _call(call, full=full)
+        if call.result is not None:
+            yield repr(call), block(call.result, "dim", full=full, margin="    | ")
+
+
+def _call(call: ReadableCall, *, full: bool) -> Iterator[Text]:
+    yield Text(printable(f"  > {call.name}"), "bold cyan")
+    for name, value in call.arguments:
+        yield from block(f"{name}: {value}", "cyan", full=full, margin="    ")
 
 
 def heading(title: str) -> Text:
@@ -85,6 +102,8 @@ def _facts(result: Result) -> Iterator[tuple[str, str | None]]:
         yield "advice", RULES[Outcome(result.outcome)].advice
     if set(result.rewards) - {"reward"}:
         yield "rewards", ", ".join(f"{key} {short_figure(value)}" for key, value in result.rewards.items())
+    for name, outcome, reward, *_ in map(step_words, result.steps):
+        yield "step", f"{name}: {outcome}, {reward}"
     if len(result.attempts) > 1:
         yield "attempts", ", ".join(f"{attempt.number} {attempt.outcome}" for attempt in result.attempts)
     yield "usage", usage_words(result.usage) if result.usage.calls else None

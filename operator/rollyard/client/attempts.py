@@ -7,10 +7,14 @@ from rollyard.client.connection import log
 from rollyard.client.targets import Target
 from rollyard.formats.benchmark import BenchmarkPlan, Slot
 from rollyard.formats.result import Result
-from rollyard.ledger.slots import UNREADABLE, Ledger, read_result
+from rollyard.ledger.slots import UNREADABLE, Ledger, read_result, stored_attempts
 from rollyard.storage.layout import Artifacts
-from rollyard.storage.store import Store
+from rollyard.storage.store import NotFound, Store
 from rollyard.util.errors import RollyardError
+
+
+class NothingStored(RollyardError):
+    """None of the rollouts that are meant has written anything, so far."""
 
 
 @dataclass(frozen=True)
@@ -52,8 +56,23 @@ async def find(target: Target, choice: RolloutChoice) -> list[ChosenRollout]:
         ChosenRollout(ledger.artifacts(slot), None, slot) for slot in filter(wanted, await ledger.started())
     ]
     if not found:
-        raise RollyardError(f"benchmark/{ledger.plan.name} has stored nothing for that task yet")
+        raise NothingStored(f"benchmark/{ledger.plan.name} has stored nothing for that task yet")
     return found
+
+
+async def find_current(target: Target, choice: RolloutChoice) -> ChosenRollout:
+    """One rollout to follow: of those that match, one that is running, if any is."""
+    if target.kind == "benchmark":
+        try:
+            ledger = await Ledger.salvage(target.store, target.uri)
+        except NotFound:
+            raise NothingStored(f"{target.uri} has no plan yet") from None
+        positions = matching_positions(ledger.plan, choice)
+        latest = {ledger.plan.position(slot): slot for slot in await ledger.started()}
+        for slot in (slot for position, slot in latest.items() if position in positions):
+            if not await ledger.read(slot):
+                return ChosenRollout(ledger.artifacts(slot), None, slot)
+    return (await find(target, choice))[0]
 
 
 def matching_positions(plan: BenchmarkPlan, choice: RolloutChoice) -> set[int]:
@@ -81,8 +100,7 @@ async def attempt_number(store: Store, found: ChosenRollout, asked: int | None) 
     """The one asked for, or else the one that counted, or else the latest. None if there never was one."""
     if found.result and found.result.outcome != UNREADABLE and asked is None:
         return found.result.attempt or None
-    names = [name.removeprefix("attempt-") for name in await store.folders(found.artifacts.uri)]
-    stored = sorted(int(name) for name in names if name.isdecimal())
+    stored = await stored_attempts(store, found.artifacts)
     if asked is not None and asked not in stored:
         raise RollyardError(
             f"attempt {asked} stored nothing; these did: {', '.join(map(str, stored)) or 'none'}"

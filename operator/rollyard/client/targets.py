@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -21,6 +21,14 @@ _SPELLINGS: dict[str, KindName] = {
     **dict.fromkeys(("benchmark", "benchmarks", "ryb"), "benchmark"),
 }
 _NAME = re.compile(r"[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?")
+
+
+class NotStarted(RollyardError):
+    """The operator has not given a resource its folder yet."""
+
+
+class NotARun(RollyardError):
+    """A URI names no Benchmark's folder and no rollout's."""
 
 
 @dataclass(frozen=True)
@@ -67,7 +75,7 @@ async def resolve(connection: Connection, text: str, default: KindName | None = 
     status = resource.get("status") or {}
     if not status.get("artifacts"):
         reason = status.get("message") or "the operator has not seen it"
-        raise RollyardError(f"{kind}/{name} has no artifacts yet: {reason}")
+        raise NotStarted(f"{kind}/{name} has no artifacts yet: {reason}")
     return Target(kind, status["artifacts"], connection.store, resource)
 
 
@@ -85,13 +93,34 @@ async def open_target(
             yield await resolve(connection, text, default)
 
 
+@contextlib.asynccontextmanager
+async def open_targets(
+    texts: Sequence[str], namespace: str | None = None, context: str | None = None
+) -> AsyncIterator[list[Target]]:
+    """As `open_target`, for Benchmarks by default. Targets share their connection and stores."""
+    async with contextlib.AsyncExitStack() as stack:
+        connection: Connection | None = None
+        stores: dict[str, Store] = {}
+        found = []
+        for text in texts:
+            if "://" in text:
+                if (bucket := "/".join(text.split("/")[:3])) not in stores:
+                    stores[bucket] = await stack.enter_async_context(open_store(text, namespace, context))
+                found.append(await from_uri(stores[bucket], text))
+            else:
+                parse(text, "benchmark")
+                connection = connection or await stack.enter_async_context(connect(namespace, context))
+                found.append(await resolve(connection, text, "benchmark"))
+        yield found
+
+
 async def from_uri(store: Store, text: str) -> Target:
     uri = text.rstrip("/").removesuffix(f"/{layout.RESULT}").removesuffix(f"/{PLAN}")
     if await store.exists(layout.join(uri, PLAN)):
         return Target("benchmark", uri, store)
     if await store.exists(layout.Artifacts(uri).result) or "attempt-1" in await store.folders(uri):
         return Target("rollout", uri, store)
-    raise RollyardError(f"{uri} holds no {layout.RESULT} and no {PLAN}: give a `status.artifacts` folder")
+    raise NotARun(f"{uri} holds no {layout.RESULT} and no {PLAN}: give a `status.artifacts` folder")
 
 
 async def _deleted(connection: Connection, kind: KindName, name: str) -> Target:

@@ -94,6 +94,14 @@ class TaskTotals:
     passed: int = 0
     total: Fraction = Fraction(0)
 
+    def add(self, entry: LedgerEntry, times: int = 1) -> None:
+        self.scored += times * entry.scored
+        self.unscored += times * (not entry.scored)
+        self.doubtful += times * entry.doubtful
+        self.passed += times * is_pass(entry.score)
+        if entry.score:
+            self.total += times * Fraction(entry.score)
+
     @property
     def mean(self) -> Fraction | None:
         return self.total / self.scored if self.scored else None
@@ -102,6 +110,30 @@ class TaskTotals:
     def solved(self) -> bool:
         """Whether most of the scored rollouts passed."""
         return 2 * self.passed > self.scored
+
+
+class KeyMeans:
+    """The mean of each key of reward.json. A 0 that the agent earned ungraded is a 0 under every key."""
+
+    def __init__(self) -> None:
+        self._keys: dict[str, Moments] = defaultdict(Moments)
+        self._ungraded_zeros = 0
+
+    def add(self, entry: LedgerEntry, times: int = 1) -> None:
+        if entry.reward is not None or (entry.outcome == Outcome.NO_REWARD_KEY and not entry.doubtful):
+            for key, reward in entry.rewards or [("reward", entry.reward or 0)]:
+                self._keys[key].add(Fraction(reward), times)
+        elif entry.scored:
+            self._ungraded_zeros += times
+
+    def means(self) -> dict[str, float]:
+        """Empty if `reward` is the only key."""
+        means = {
+            key: float(sums.total / (sums.count + self._ungraded_zeros))
+            for key, sums in sorted(self._keys.items())
+            if sums.count
+        }
+        return means if means.keys() - {"reward"} else {}
 
 
 class AgentTotals:
@@ -116,8 +148,8 @@ class AgentTotals:
         self._task_means: Counter[TaskMean] = Counter()
         self._shapes: Counter[tuple[int, int]] = Counter()  # how many tasks have each (scored, passed)
         self._out_of_range: Counter[float] = Counter()
-        self._keys: dict[str, Moments] = defaultdict(Moments)
-        self._ungraded_zeros = self._without_key = 0
+        self._keys = KeyMeans()
+        self._without_key = 0
         self._score: Score | None = None
         for entry in entries:
             self.add(entry)
@@ -126,24 +158,15 @@ class AgentTotals:
         self._score = None
         task, value = self.tasks[entry.task], Fraction(entry.score or 0)
         self._count_task(task, -1)
-        for totals in (task, self._all):
-            totals.scored += times * entry.scored
-            totals.unscored += times * (not entry.scored)
-            totals.doubtful += times * entry.doubtful
-            totals.passed += times * is_pass(entry.score)
-            totals.total += times * value
+        task.add(entry, times)
+        self._all.add(entry, times)
         self._count_task(task, 1)
         if entry.scored and not entry.doubtful:
             self._certain.add(value, times)
         if entry.score and not 0 <= entry.score <= 1:
             self._out_of_range[entry.score] += times
-        without_key = entry.outcome == Outcome.NO_REWARD_KEY
-        self._without_key += times * without_key
-        if entry.reward is not None or (without_key and not entry.doubtful):
-            for key, reward in entry.rewards:
-                self._keys[key].add(Fraction(reward), times)
-        elif entry.scored:
-            self._ungraded_zeros += times
+        self._without_key += times * (entry.outcome == Outcome.NO_REWARD_KEY)
+        self._keys.add(entry, times)
 
     @property
     def limits(self) -> Interval:
@@ -176,12 +199,7 @@ class AgentTotals:
             unscored=totals.unscored,
             doubtful=totals.doubtful,
             tasks=self._means.count,
-            # A 0 that the agent earned without being graded is a 0 under every key.
-            mean_rewards={
-                key: float(sums.total / (sums.count + self._ungraded_zeros))
-                for key, sums in sorted(self._keys.items())
-                if sums.count
-            },
+            mean_rewards=self._keys.means(),
         )
         if ended := totals.scored + totals.unscored:
             unknown = ended - self._certain.count

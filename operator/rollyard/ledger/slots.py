@@ -2,7 +2,7 @@
 
 import contextlib
 import itertools
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Callable, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -66,6 +66,21 @@ async def read_result(store: Store, artifacts: Artifacts) -> Result | None:
     return stored.result if stored else None
 
 
+def control_folder(artifacts: Artifacts, task_digest: str | None, *, in_benchmark: bool) -> str:
+    """Where a rollout's control is stored. A Benchmark's rollouts share one for each task and retry round."""
+    slots, _, name = artifacts.uri.rpartition("/")
+    if not (in_benchmark and (slot := Slot.parse(name))):
+        return layout.join(artifacts.uri, "control")
+    digest = (task_digest or name).removeprefix("sha256:")
+    return layout.join(slots.rpartition("/")[0], "controls", f"{digest}-r{slot.round}")
+
+
+async def stored_attempts(store: Store, artifacts: Artifacts) -> list[int]:
+    """The numbers of a rollout's attempts that have written anything, in order."""
+    names = [name.removeprefix("attempt-") for name in await store.folders(artifacts.uri)]
+    return sorted(int(name) for name in names if name.isdecimal())
+
+
 class SlotResult(NamedTuple):
     """One round of one slot."""
 
@@ -83,6 +98,10 @@ class SlotHistory(NamedTuple):
 
     rounds: list[SlotResult]
     counted: SlotResult
+
+    @classmethod
+    def of(cls, rounds: list[SlotResult]) -> Self:
+        return cls(rounds, min(rounds, key=lambda each: each.entry.precedence))
 
 
 class PlanShape(NamedTuple):
@@ -139,16 +158,22 @@ class Ledger:
         self, wanted: Callable[[Slot], bool] | None = None
     ) -> AsyncGenerator[SlotHistory, None]:
         """One for each slot that has a result, in the plan's order."""
+        async with contextlib.aclosing(self.histories_of(filter(wanted, await self.started()))) as histories:
+            async for history in histories:
+                yield history
+
+    async def histories_of(self, started: Iterable[Slot]) -> AsyncGenerator[SlotHistory, None]:
+        """As `histories`, for a part of what `started` gave."""
 
         async def read_rounds(slots: list[Slot]) -> list[SlotResult]:
             return [found for slot in slots if (found := await self.read(slot))]
 
-        by_slot = itertools.groupby(filter(wanted, await self.started()), self.plan.position)
+        by_slot = itertools.groupby(started, self.plan.position)
         reads = prefetched(read_rounds, (list(slots) for _, slots in by_slot), READS_AT_ONCE)
         async with contextlib.aclosing(reads):
             async for rounds in reads:
                 if rounds:
-                    yield SlotHistory(rounds, min(rounds, key=lambda each: each.entry.precedence))
+                    yield SlotHistory.of(rounds)
 
     async def scoreboard(self) -> Scoreboard:
         """With every round of every slot recorded."""

@@ -9,7 +9,7 @@ import zlib
 from collections.abc import AsyncIterator
 from io import BytesIO
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 from rollyard.formats import codec
 from rollyard.record.atif import Heading, write_trajectory
@@ -28,19 +28,53 @@ def chunk_uri(attempt_uri: str, number: int) -> str:
     return layout.join(attempt_uri, layout.CALLS, f"{number:06d}.jsonl.gz")
 
 
+class JournalTail:
+    """A copy of a journal that may still be growing. Use it in a `with`."""
+
+    def __init__(self, store: Store, attempt_uri: str) -> None:
+        self._store, self._uri = store, attempt_uri
+        self._chunks = self._chunks_given = 0
+
+    def __enter__(self) -> Self:
+        self._file = tempfile.NamedTemporaryFile()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._file.close()
+
+    async def journal(self) -> Journal:
+        """All that has been uploaded."""
+        await self._fetch()
+        return await asyncio.to_thread(self._read)
+
+    async def grown(self) -> Trajectory | None:
+        """The trajectory so far, or None if no call has been added since the last one was given."""
+        await self._fetch()
+        if self._chunks == self._chunks_given:
+            return None
+        self._chunks_given = self._chunks
+        data = await asyncio.to_thread(lambda: _trajectory(self._read(), self._uri))
+        return codec.decode(data, Trajectory, self._uri)
+
+    async def _fetch(self) -> None:
+        """Chunks are uploaded one after another, so the first that is missing is the end."""
+        while (chunk := await self._store.find(uri := chunk_uri(self._uri, self._chunks + 1))) is not None:
+            try:
+                shutil.copyfileobj(gzip.GzipFile(fileobj=BytesIO(chunk)), self._file)
+            except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+                raise codec.FormatError(f"{uri} is damaged: {error}") from error
+            self._chunks += 1
+        self._file.flush()
+
+    def _read(self) -> Journal:
+        return Journal(Path(self._file.name), layout.join(self._uri, layout.CALLS))
+
+
 @contextlib.asynccontextmanager
 async def open_journal(store: Store, attempt_uri: str) -> AsyncIterator[Journal]:
-    """Chunks are uploaded one after another, so the first that is missing is the end."""
-    with tempfile.NamedTemporaryFile() as file:
-        number = 1
-        while (chunk := await store.find(chunk_uri(attempt_uri, number))) is not None:
-            try:
-                shutil.copyfileobj(gzip.GzipFile(fileobj=BytesIO(chunk)), file)
-            except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-                raise codec.FormatError(f"{chunk_uri(attempt_uri, number)} is damaged: {error}") from error
-            number += 1
-        file.flush()
-        yield await asyncio.to_thread(Journal, Path(file.name), layout.join(attempt_uri, layout.CALLS))
+    """An attempt's journal as it is now."""
+    with JournalTail(store, attempt_uri) as tail:
+        yield await tail.journal()
 
 
 async def load_samples(store: Store, attempt_uri: str) -> list[Sample]:

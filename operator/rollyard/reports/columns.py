@@ -21,7 +21,7 @@ _OMITTED = {
 }
 _LAID_OUT = {
     *("rollout", "rollout_uid", "agent", "task", "outcome", "cause", "message", "reward", "rewards", "score"),
-    *("doubt", "tampering", "explanation", "warnings", "attempt", "artifacts"),
+    *("doubt", "tampering", "explanation", "warnings", "attempt", "artifacts", "steps"),
 }
 
 

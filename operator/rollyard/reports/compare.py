@@ -48,7 +48,7 @@ def _means(agent: AgentTotals) -> dict[str, Fraction]:
 
 
 def _compare(run: RunResults, agent: int, baseline: RunResults, other: int) -> Comparison:
-    ours, theirs = run.board.agents[agent], baseline.board.agents[other]
+    ours, theirs = run.tally.agents[agent].totals, baseline.tally.agents[other].totals
     now, before = _means(ours), _means(theirs)
     changes = {task: now[task] - before[task] for task in now.keys() & before.keys()}
     new, old, change = Moments(), Moments(), Moments()

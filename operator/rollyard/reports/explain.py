@@ -4,10 +4,11 @@ from collections.abc import Iterable
 
 from rollyard.formats.capture import Usage
 from rollyard.formats.outcomes import Doubt
-from rollyard.formats.result import Result
+from rollyard.formats.result import Result, StepScore
 from rollyard.formats.tampering import Tampering
 from rollyard.reports.summary import FlaggedRollout
-from rollyard.reports.text import short_figure
+from rollyard.reports.text import amount, short_figure
+from rollyard.util.durations import format_duration
 from rollyard.util.text import counted, listed
 
 
@@ -23,7 +24,20 @@ def usage_words(usage: Usage) -> str:
     calls = counted(usage.calls, "model call")
     if usage.input_tokens is None or usage.output_tokens is None:
         return f"{calls}, tokens unknown: the server reported no usage for {usage.unmetered_calls:,}"
-    return f"{calls}, {usage.input_tokens:,} tokens in, {usage.output_tokens:,} out"
+    cached = f" ({usage.cached_tokens:,} cached)" if usage.cached_tokens else ""
+    cost = "" if usage.cost is None else f", cost {amount(usage.cost)}"
+    return f"{calls}, {usage.input_tokens:,} tokens in{cached}, {usage.output_tokens:,} out{cost}"
+
+
+def step_words(step: StepScore) -> list[str]:
+    """One step of a task: its name, outcome, reward, calls, and the agent's and the grader's time."""
+    keys = [f"{key} {short_figure(value)}" for key, value in step.rewards.items() if key != "reward"]
+    reward = ", ".join([*([] if step.reward is None else [f"reward {short_figure(step.reward)}"]), *keys])
+    times = [
+        "-" if spent is None else format_duration(spent)
+        for spent in (step.agent_seconds, step.grading_seconds)
+    ]
+    return [step.name, step.outcome or "not run", reward or "no reward", f"{step.calls:,}", *times]
 
 
 def explanation(result: Result) -> str | None:

@@ -1,44 +1,79 @@
-"""Everything that a report is drawn from, read into memory once."""
+"""Everything that a report is drawn from: a plan, and its results read once into an index on disk."""
 
-from collections.abc import Iterable
+import asyncio
+import contextlib
+import functools
+import itertools
+from collections.abc import Callable, Iterator
 
 from rollyard.formats.benchmark import BenchmarkPlan, PlannedAgent, PlannedTask, Slot
+from rollyard.formats.result import Result
 from rollyard.ledger.entries import LedgerEntry
-from rollyard.ledger.scoreboard import Scoreboard
-from rollyard.ledger.slots import UNREADABLE, Ledger, SlotHistory, SlotResult, read_result
+from rollyard.ledger.slots import Ledger, SlotHistory, SlotResult, read_result
+from rollyard.reports.index import ResultIndex
+from rollyard.reports.tally import RunTally
 from rollyard.storage.layout import Artifacts
 from rollyard.storage.store import NotFound, Store
+
+_WRITTEN_AT_ONCE = 500
+
+OnProgress = Callable[[int, int], None]  # slots read, and slots to read
 
 
 class RunResults:
     """A Benchmark's plan and results."""
 
-    def __init__(
-        self, uri: str, plan: BenchmarkPlan, histories: Iterable[SlotHistory], plan_damage: str | None = None
-    ) -> None:
-        self.plan_damage = plan_damage
-        self.uri, self.plan, self.histories = uri, plan, list(histories)
-        self.ended = [history.counted for history in self.histories]  # in the plan's order
-        self.board = Scoreboard(plan)
-        for each in self.ended:
-            self.board.record(each.entry)
+    def __init__(self, uri: str, index: ResultIndex, plan_damage: str | None = None) -> None:
+        self.uri, self.index, self.plan, self.plan_damage = uri, index, index.plan, plan_damage
+
+    @property
+    def histories(self) -> Iterator[SlotHistory]:
+        """One pass over the slots that have a result, in the plan's order."""
+        return self.index.histories()
+
+    @property
+    def ended(self) -> Iterator[SlotResult]:
+        """As `histories`, but only the round that counts."""
+        return (history.counted for history in self.histories)
+
+    @functools.cached_property
+    def tally(self) -> RunTally:
+        return RunTally(self.plan, self.histories)
 
     @property
     def damaged(self) -> list[str]:
         """What is wrong with each result.json that could not be read, in any round."""
-        results = (each.result for history in self.histories for each in history.rounds)
-        return [result.message for result in results if result.outcome == UNREADABLE]
-
-    def of_agent(self, index: int) -> list[SlotResult]:
-        return [each for each in self.ended if each.slot.agent == index]
+        return self.tally.damaged
 
 
-async def read_benchmark(store: Store, uri: str) -> RunResults:
+async def read_benchmark(store: Store, uri: str, progress: OnProgress | None = None) -> RunResults:
     """Every round of every slot."""
     ledger = await Ledger.salvage(store, uri)
-    return RunResults(
-        ledger.uri, ledger.plan, [history async for history in ledger.histories()], ledger.damage
-    )
+    index = ResultIndex(ledger.plan)
+    await update_index(ledger, index, progress)
+    return RunResults(ledger.uri, index, ledger.damage)
+
+
+async def update_index(ledger: Ledger, index: ResultIndex, progress: OnProgress | None = None) -> list[Slot]:
+    """Reads the results that the index lacks. Returns the slots that have begun and have no result."""
+    wanted: list[Slot] = []
+    for position, group in itertools.groupby(await ledger.started(), ledger.plan.position):
+        if len(rounds := list(group)) != index.whole_rounds(position):
+            wanted += rounds
+        if not position % _WRITTEN_AT_ONCE:
+            await asyncio.sleep(0)  # the viewer answers requests meanwhile
+    batch, done = [], 0
+    async with contextlib.aclosing(ledger.histories_of(wanted)) as histories:
+        async for history in histories:
+            batch.append(history)
+            done += len(history.rounds)
+            if len(batch) == _WRITTEN_AT_ONCE:
+                index.put(batch)
+                batch.clear()
+            if progress:
+                progress(done, len(wanted))
+    index.put(batch)
+    return [slot for slot in wanted if index.whole_rounds(ledger.plan.position(slot)) is None]
 
 
 async def read_rollout(store: Store, uri: str) -> RunResults:
@@ -46,8 +81,15 @@ async def read_rollout(store: Store, uri: str) -> RunResults:
     result = await read_result(store, Artifacts(uri))
     if result is None:
         raise NotFound(f"{uri} has no result.json yet: wait until the rollout has ended")
+    index = ResultIndex(plan_of_one(result))
+    index.put([history_of_one(index.plan, result)])
+    return RunResults(uri, index)
+
+
+def plan_of_one(result: Result) -> BenchmarkPlan:
+    """The plan that a lone rollout would have had."""
     digest = result.provenance.task_digest or ""
-    plan = BenchmarkPlan(
+    return BenchmarkPlan(
         namespace=result.namespace,
         name=result.name,
         uid=result.uid,
@@ -55,6 +97,10 @@ async def read_rollout(store: Store, uri: str) -> RunResults:
         dataset="",
         agents=[PlannedAgent(name=result.agent, spec={})],
         tasks=[PlannedTask(name=result.task, digest=digest, metadata=result.metadata)],
+        tags=result.tags,
     )
-    only = SlotResult(LedgerEntry.of(plan, Slot(0, 0, 0), result), result)
-    return RunResults(uri, plan, [SlotHistory([only], only)])
+
+
+def history_of_one(plan: BenchmarkPlan, result: Result) -> SlotHistory:
+    """A lone rollout, as the only slot of `plan_of_one`."""
+    return SlotHistory.of([SlotResult(LedgerEntry.of(plan, Slot(0, 0, 0), result), result)])

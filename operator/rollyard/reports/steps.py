@@ -26,14 +26,21 @@ class ReadableStep(NamedTuple):
     calls: list[ReadableCall]
 
 
-def readable_steps(trajectory: Trajectory) -> Iterator[ReadableStep | str]:
-    """The main session, and then each other one. A string is a heading, or a note on what is missing."""
+class Section(NamedTuple):
+    """What follows is a side session, such as a subagent's, or the next step of a task that has several."""
+
+    title: str
+
+
+def readable_steps(trajectory: Trajectory) -> Iterator[ReadableStep | Section | str]:
+    """The main session, and then each other one. A string is a note on what is missing."""
     for index, session in enumerate(trajectory.sessions()):
         if index:
-            yield f"Session {index} ({session.kind})"
+            yield Section(f"Session {index} ({session.kind})")
         if session.notes:
             yield session.notes
-        yield from map(_step, session.steps)
+        for step in session.steps:
+            yield Section(f"Step {step.extra.step}") if step.extra and step.extra.step else _step(step)
 
 
 def _step(step: TrajectoryStep) -> ReadableStep:

@@ -2,33 +2,26 @@
 
 import math
 import statistics
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 
 import msgspec
 
 from rollyard.ledger.scores import AgentTotals
 from rollyard.ledger.slots import SlotHistory, SlotResult
-from rollyard.reports.explain import flagged_rollouts
 from rollyard.reports.metadata import group_tasks
-from rollyard.reports.provenance import distinct_values
 from rollyard.reports.results import RunResults
-from rollyard.reports.summary import AgentSummary, MetadataGroup, ReportSummary, TaskScore
+from rollyard.reports.summary import AgentSummary, MetadataGroup, ReportSummary
+from rollyard.reports.tally import commonest
 from rollyard.reports.warnings import run_warnings
 
 PHASES = ("pending", "setup", "agent", "grading", "upload")
 
-_Cells = dict[tuple[int, int], list[SlotResult]]  # by task and agent
-
 
 def summarize(run: RunResults, by: Sequence[str] = ()) -> ReportSummary:
     """All of a report but its comparisons. `by` names the metadata keys to group tasks by."""
-    plan = run.plan
+    plan, tally = run.plan, run.tally
     scores = [_agent(run, index) for index in range(len(plan.agents))]
-    cells: _Cells = defaultdict(list)
-    for each in run.ended:
-        cells[each.slot.task, each.slot.agent].append(each)
-    flagged = flagged_rollouts((each.slot.replicate, each.result) for each in run.ended)
     return ReportSummary(
         namespace=plan.namespace,
         name=plan.name,
@@ -39,60 +32,40 @@ def summarize(run: RunResults, by: Sequence[str] = ()) -> ReportSummary:
         tags=plan.tags,
         rollouts_per_task=plan.rollouts_per_task,
         total=plan.total,
-        done=len(run.ended),
-        replaced=sum(len(history.rounds) - 1 for history in run.histories),
-        outcomes=run.board.outcomes,
+        done=tally.done,
+        replaced=tally.replaced,
+        outcomes=commonest(tally.outcomes),
         scores=scores,
-        groups=[group for key in dict.fromkeys(by) for group in _groups(run, cells, key)],
+        groups=[group for key in dict.fromkeys(by) for group in _groups(run, key)],
         warnings=list(run_warnings(run, scores)),
         broken=plan.broken,
-        doubtful=flagged["doubtful"],
-        tampered=flagged["tampered"],
-        tasks=list(_task_scores(run, cells)),
+        doubtful=tally.flagged["doubtful"],
+        tampered=tally.flagged["tampered"],
+        tasks=tally.tasks,
     )
-
-
-def _task_scores(run: RunResults, cells: _Cells) -> Iterator[TaskScore]:
-    """One for each task and agent, whether or not it has a result yet."""
-    for row, task in enumerate(run.plan.tasks):
-        for column, agent in enumerate(run.board.agents):
-            totals = agent.tasks[task.name]
-            yield TaskScore(
-                task=task.name,
-                agent=agent.name,
-                scored=totals.scored,
-                unscored=totals.unscored,
-                doubtful=totals.doubtful,
-                passed=totals.passed,
-                mean_reward=None if totals.mean is None else float(totals.mean),
-                outcomes=_outcomes(cells[row, column]),
-            )
-
-
-def _outcomes(results: Iterable[SlotResult]) -> dict[str, int]:
-    return dict(Counter(each.result.outcome for each in results).most_common())
 
 
 def _agent(run: RunResults, index: int) -> AgentSummary:
-    histories = [history for history in run.histories if history.counted.slot.agent == index]
-    ended, totals = [history.counted for history in histories], run.board.agents[index]
+    tally, spec = run.tally.agents[index], run.plan.agents[index].spec
     summary = AgentSummary(
-        **msgspec.structs.asdict(totals.score()),
-        outcomes=_outcomes(ended),
-        retried=_outcomes(history.rounds[0] for history in histories if len(history.rounds) > 1),
-        redrawn=sum(history.counted is not history.rounds[-1] for history in histories),
-        mean_usage=_mean_usage(ended),
-        provenance=distinct_values(ended),
+        **msgspec.structs.asdict(tally.totals.score()),
+        model=(spec.get("model") or {}).get("name")
+        or next(iter(tally.provenance.get("servedModel", ())), None),
+        outcomes=commonest(tally.outcomes),
+        retried=commonest(tally.retried),
+        redrawn=tally.redrawn,
+        mean_usage={key: total / tally.usage_known[key] for key, total in tally.usage.items()},
+        cost=tally.cost,
+        cost_per_rollout=tally.money.per_rollout,
+        cost_per_solved=tally.money.per_pass,
+        tokens_per_solved=tally.tokens.per_pass,
+        provenance=tally.provenance,
     )
     if summary.redrawn:
-        redraws = AgentTotals(totals.name, (_first_scored(history).entry for history in histories))
-        summary.mean_reward_with_redraws = redraws.score().mean_reward
-    if timed := [each.result.timings for each in ended if "total" in each.result.timings]:
-        seconds = sorted(timings["total"] for timings in timed)
-        summary.mean_seconds = {
-            phase: statistics.fmean(timings.get(phase, 0) for timings in timed)
-            for phase in (*PHASES, "total")
-        }
+        redraws = (_first_scored(each).entry for each in run.histories if each.counted.slot.agent == index)
+        summary.mean_reward_with_redraws = AgentTotals(summary.agent, redraws).score().mean_reward
+    if seconds := sorted(tally.durations):
+        summary.mean_seconds = {phase: tally.seconds[phase] / len(seconds) for phase in (*PHASES, "total")}
         summary.median_total_seconds = statistics.median(seconds)
         summary.p95_total_seconds = seconds[math.ceil(0.95 * len(seconds)) - 1]
     return summary
@@ -102,19 +75,16 @@ def _first_scored(history: SlotHistory) -> SlotResult:
     return next((each for each in history.rounds if each.entry.scored), history.counted)
 
 
-def _mean_usage(ended: Sequence[SlotResult]) -> dict[str, float]:
-    known = defaultdict(list)
-    for each in ended:
-        for key, value in msgspec.to_builtins(each.result.usage).items():
-            if value is not None:
-                known[key].append(value)
-    return {key: statistics.fmean(values) for key, values in known.items()}
-
-
-def _groups(run: RunResults, cells: _Cells, by: str) -> Iterator[MetadataGroup]:
-    for label, tasks in group_tasks(run.plan.tasks, by).items():
-        scores = [
-            AgentTotals(agent.name, (each.entry for task in tasks for each in cells[task, index])).score()
-            for index, agent in enumerate(run.plan.agents)
-        ]
+def _groups(run: RunResults, by: str) -> Iterator[MetadataGroup]:
+    groups = group_tasks(run.plan.tasks, by)
+    totals = {label: [AgentTotals(agent.name) for agent in run.plan.agents] for label in groups}
+    labels_of = defaultdict(list)
+    for label, tasks in groups.items():
+        for task in tasks:
+            labels_of[task].append(label)
+    for entry, *_ in run.ended:
+        for label in labels_of[entry.slot.task]:
+            totals[label][entry.slot.agent].add(entry)
+    for label, tasks in groups.items():
+        scores = [agent.score() for agent in totals[label]]
         yield MetadataGroup(by=by, value=label, tasks=len(tasks), scores=scores)

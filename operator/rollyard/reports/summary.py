@@ -9,6 +9,7 @@ from rollyard.ledger.scores import Score
 class AgentSummary(Score, kw_only=True):
     """One agent's score, and how its rollouts went."""
 
+    model: str | None = None
     outcomes: dict[str, int] = {}
     retried: dict[str, int] = {}  # slots that ran more than once, by their first outcome
     redrawn: int = 0  # those of them whose earlier result still counts, since it was not lost
@@ -17,6 +18,11 @@ class AgentSummary(Score, kw_only=True):
     median_total_seconds: float | None = None
     p95_total_seconds: float | None = None
     mean_usage: dict[str, float] = {}  # each over the rollouts for which it is known
+    cost: float | None = None  # of every rollout and round whose cost is known
+    # Over the scored rollouts for which the amount is known. "Per solved" divides by their passes.
+    cost_per_rollout: float | None = None
+    cost_per_solved: float | None = None
+    tokens_per_solved: float | None = None
     provenance: dict[str, list[str]] = {}  # the distinct values of each field
 
 
@@ -25,12 +31,13 @@ class TaskScore(Message, kw_only=True):
 
     task: str
     agent: str
-    scored: int
-    unscored: int
+    scored: int = 0
+    unscored: int = 0
     doubtful: int = 0
-    passed: int
-    mean_reward: float | None
-    outcomes: dict[str, int]
+    passed: int = 0
+    mean_reward: float | None = None
+    mean_rewards: dict[str, float] = {}  # by key of reward.json, if it has others than `reward`
+    outcomes: dict[str, int] = {}
 
 
 class FlaggedRollout(Message, kw_only=True):

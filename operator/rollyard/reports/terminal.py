@@ -3,7 +3,7 @@
 import io
 import shlex
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from rich import box
 from rich.console import Console, RenderableType
@@ -11,12 +11,15 @@ from rich.table import Table
 from rich.text import Text
 
 from rollyard.ledger.scores import Score
-from rollyard.reports.summary import Comparison, FlaggedRollout, MetadataGroup, ReportSummary
-from rollyard.reports.text import figure, span, tallied
+from rollyard.reports.summary import AgentSummary, Comparison, FlaggedRollout, MetadataGroup, ReportSummary
+from rollyard.reports.text import amount, figure, span, tallied, whole
 from rollyard.util.text import counted, listed, printable
 
 _FLAGGED_SHOWN = 10
-_KEYS_SHOWN = 32
+_KEYS_SHOWN = 100
+_KEY_COLUMNS = 56  # leaves room for the agent's name in 80
+
+Labels = dict[str, list[str]]  # the columns that name a table's rows, by heading
 
 
 def plain(text: str, style: str = "") -> Text:
@@ -34,7 +37,7 @@ def new_table(labels: Sequence[str], figures: Sequence[str]) -> Table:
     return table
 
 
-def score_table(scores: Sequence[Score]) -> Table:
+def score_table(scores: Sequence[Score], labels: Labels | None = None) -> Table:
     """A row for each agent. An entry of `status.scores` converts with `msgspec.convert(entry, Score)`."""
     ks = sorted({int(k) for score in scores for k in score.pass_at_k})
     columns: dict[str, list[RenderableType]] = {
@@ -48,18 +51,51 @@ def score_table(scores: Sequence[Score]) -> Table:
         columns["doubtful"] = [_count(score.doubtful) for score in scores]
     if any(score.unscored or score.doubtful for score in scores):
         columns["bounds"] = [span(score.bounds) for score in scores]
-    table = new_table(["agent"], list(columns))
-    for score, *cells in zip(scores, *columns.values(), strict=True):
-        table.add_row(plain(score.agent), *cells)
+    return _agent_table(scores, labels, columns)
+
+
+def key_lines(scores: Sequence[Score], labels: Labels | None = None) -> Iterator[RenderableType]:
+    """A column for the mean of each key of reward.json, in as many tables as it takes to fit a terminal."""
+    keys = sorted({key for score in scores for key in score.mean_rewards})
+    tables: list[dict[str, list[RenderableType]]] = []
+    for key in keys[:_KEYS_SHOWN]:
+        if not tables or sum(max(len(each), 5) + 2 for each in [*tables[-1], key]) > _KEY_COLUMNS:
+            tables.append({})
+        tables[-1][key] = [figure(score.mean_rewards.get(key)) for score in scores]
+    for columns in tables:
+        yield ""
+        yield _agent_table(scores, labels, columns)
+    if len(keys) > _KEYS_SHOWN:
+        yield plain(
+            f"and {len(keys) - _KEYS_SHOWN:,} more keys: `rollyard report -o csv --rows scores` has all"
+        )
+
+
+def cost_lines(scores: Sequence[AgentSummary], labels: Labels | None = None) -> Iterator[RenderableType]:
+    """What the agents spent, if any called a model."""
+    if any(score.cost is not None or score.mean_usage.get("calls") for score in scores):
+        columns: dict[str, list[RenderableType]] = {
+            "cost": [amount(score.cost) for score in scores],
+            "cost/rollout": [_known(score.cost_per_rollout) for score in scores],
+            "cost/solved": [_known(score.cost_per_solved) for score in scores],
+            "tokens/solved": [whole(score.tokens_per_solved) for score in scores],
+        }
+        yield ""
+        yield _agent_table(scores, labels, columns)
+
+
+def _known(cost: float | None) -> str:
+    return "-" if cost is None else amount(cost)
+
+
+def _agent_table(
+    scores: Sequence[Score], labels: Labels | None, columns: dict[str, list[RenderableType]]
+) -> Table:
+    labels = labels or {"agent": [score.agent for score in scores]}
+    table = new_table(list(labels), list(columns))
+    for cells in zip(*(map(plain, names) for names in labels.values()), *columns.values(), strict=True):
+        table.add_row(*cells)
     return table
-
-
-def key_lines(scores: Sequence[Score]) -> Iterator[Text]:
-    """The mean of each key of reward.json, for the agents whose rollouts have several."""
-    for score in scores:
-        if score.message or len(score.mean_rewards) > 1:
-            means = [f"{key} {figure(mean)}" for key, mean in score.mean_rewards.items()]
-            yield plain(f"{score.agent}, by key: {listed(means, _KEYS_SHOWN)}")
 
 
 def flagged_lines(word: str, rollouts: Sequence[FlaggedRollout]) -> Iterator[Text]:
@@ -87,6 +123,15 @@ def report_parts(summary: ReportSummary) -> Iterator[RenderableType]:
     yield ""
     yield score_table(summary.scores)
     yield from key_lines(summary.scores)
+    yield from cost_lines(summary.scores)
+    yield from detail_parts(summary)
+    if summary.warnings:
+        yield ""
+        yield from map(warning_line, summary.warnings)
+
+
+def detail_parts(summary: ReportSummary) -> Iterator[RenderableType]:
+    """A run's groups, comparisons and flagged rollouts."""
     for by in dict.fromkeys(group.by for group in summary.groups):
         yield ""
         yield _group_table(by, [group for group in summary.groups if group.by == by])
@@ -95,15 +140,12 @@ def report_parts(summary: ReportSummary) -> Iterator[RenderableType]:
         yield from _comparison_lines(comparison)
     yield from flagged_lines("tampered", summary.tampered)
     yield from flagged_lines("doubtful", summary.doubtful)
-    if summary.warnings:
-        yield ""
-        yield from map(warning_line, summary.warnings)
 
 
-def report_text(summary: ReportSummary) -> str:
+def as_text(parts: Iterable[RenderableType]) -> str:
     """Without colours or folded lines, for a file."""
     text = io.StringIO()
-    Console(file=text, width=100_000, color_system=None).print(*report_parts(summary), sep="\n")
+    Console(file=text, width=100_000, color_system=None).print(*parts, sep="\n")
     return text.getvalue()
 
 

@@ -1,6 +1,7 @@
 """Keeps users' text as text in spreadsheets, and words figures one way everywhere."""
 
 import itertools
+import math
 import re
 from collections.abc import Mapping
 
@@ -29,6 +30,18 @@ def short_figure(value: float) -> str:
     """One rollout's reward, as in 1, 0.25 or 0.9999999."""
     text = figure(value, places=6)
     return text if "e" in text else text.rstrip("0").removesuffix(".")
+
+
+def amount(value: float | None) -> str:
+    """Money, to three digits and at least two decimals. It has no sign, as prices can be in any currency."""
+    if value is None:
+        return "unknown"
+    return f"{value:,.{max(2, 2 - math.floor(math.log10(value))) if value > 0 else 2}f}"
+
+
+def whole(value: float | None) -> str:
+    """A count, or a mean of counts."""
+    return "-" if value is None else f"{value:,.0f}"
 
 
 def percent(share: float, places: int = 0) -> str:

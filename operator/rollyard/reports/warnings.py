@@ -11,21 +11,27 @@ from rollyard.util.text import counted, listed
 
 def run_warnings(run: RunResults, scores: Sequence[AgentSummary]) -> Iterator[str]:
     """Those of the whole run, and then each agent's."""
-    if missing := run.plan.total - len(run.ended):
+    agents = run.tally.agents
+    if missing := run.plan.total - run.tally.done:
         yield f"{missing:,} of {counted(run.plan.total, 'rollout')} with no result: the scores are partial"
     if run.plan_damage:
         yield run.plan_damage
     if damaged := run.damaged:
         yield f"{counted(len(damaged), 'damaged result')} left out: {listed(damaged, 3)}"
-    if unscored := Counter(each.result.outcome for each in run.ended if not each.entry.scored):
+    unscored: Counter[str] = Counter()
+    for (scored, outcome, _), count in (item for agent in agents for item in agent.endings.items()):
+        unscored[outcome] += 0 if scored else count
+    if unscored := +unscored:
         yield f"{counted(unscored.total(), 'unscored rollout')} left out of the means: {tallied(unscored)}"
-    if charged := sum(each.entry.doubtful and each.entry.scored for each in run.ended):
+    if charged := sum(agent.charged for agent in agents):
         yield f"{counted(charged, 'doubtful rollout')} counted in the means: the bounds allow for any score"
-    if unmetered := sum(each.result.usage.input_tokens is None for each in run.ended):
+    if unmetered := sum(agent.unmetered for agent in agents):
         yield f"{counted(unmetered, 'rollout')} with unknown token usage left out of the mean tokens"
+    if unpriced := sum(agent.unpriced for agent in agents if agent.cost is not None):
+        yield f"{counted(unpriced, 'rollout')} of unknown cost left out of the costs: the total is too low"
     if broken := [task.name for task in run.plan.broken]:
         yield f"{counted(len(broken), 'selected task')} could not run: {listed(broken)}"
-    for score, totals in zip(scores, run.board.agents, strict=True):
+    for score, totals in zip(scores, (agent.totals for agent in agents), strict=True):
         if totals.limits != (0, 1):
             yield (
                 f"{score.agent} has rewards outside 0..1: its interval and bounds assume the range that was "

@@ -1,8 +1,11 @@
 """Every output says why a rollout is doubtful or tampered, and shows no figure that is not known."""
 
+import base64
 import csv
+import gzip
 import io
 import json
+import re
 import subprocess
 import sys
 
@@ -93,7 +96,8 @@ def test_several_keys_give_a_mean_each_and_no_verdict(rollyard, tmp_path):
     report = json.loads(rollyard("report", run.uri, "-o", "json", "--baseline-agent", "a").stdout)
     assert [report["scores"][0][key] for key in ("meanReward", "interval", "passAtK")] == [None, None, {}]
     assert (report["comparisons"][0]["difference"], report["comparisons"][0]["tasks"]) == (None, 0)
-    assert "a, by key: accuracy 0.500, speed 0.250" in rollyard("report", run.uri).stdout
+    lines = [line.split() for line in rollyard("report", run.uri).stdout.splitlines()]
+    assert lines[lines.index(["agent", "accuracy", "speed"]) + 2] == ["a", "0.500", "0.250"]
     for form in (["text"], ["json"], ["html"], ["csv", "--rows", "scores"]):
         assert "name one in grading.rewardKey" in rollyard("report", run.uri, "-o", *form).stdout
 
@@ -149,7 +153,8 @@ for words in (
 def test_a_new_field_of_the_result_reaches_every_output(run, tmp_path):
     shown = subprocess.check_output([sys.executable, "-c", NEW_FIELD, run.uri, tmp_path], text=True)
     assert "gpu seconds 12.5" in shown
-    assert '["gpu seconds","12.5"]' in (tmp_path / "new.html").read_text()
+    verdicts = re.search(r'id="verdicts-0-0"[^>]*>([^<]*)', (tmp_path / "new.html").read_text())[1]
+    assert b'["gpu seconds","12.5"]' in gzip.decompress(base64.b64decode(verdicts))
     assert '"gpu_seconds"' in (tmp_path / "new.csv").read_text()
     assert '"gpu_seconds":12.5' in (tmp_path / "new.jsonl").read_text()
     assert pq.read_table(tmp_path / "new.parquet")["gpu_seconds"].to_pylist() == [12.5] * 3

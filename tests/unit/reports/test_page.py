@@ -81,7 +81,7 @@ def test_markup_in_names_and_transcripts_stays_text(page, small):
     page.click("[data-id=t1-a0-n0]")
     for place in ("#viewer-title", ".by-agent .prose", ".tool", ".call dd", ".call details pre"):
         expect(page.locator(place)).to_have_text(ATTACK)
-    expect(page.locator("#viewer pre").first).to_have_text(f"FAILED {ATTACK}")
+    expect(page.locator(".pane").last.locator("pre").first).to_have_text(f"FAILED {ATTACK}")
     assert page.evaluate("[window.ran, document.images.length]") == [None, 0]
 
 
@@ -112,13 +112,13 @@ def test_no_escape_byte_is_left_in_the_file_or_on_the_page(page, write_page, tmp
 
 def test_a_keyboard_is_enough(page, small):
     page.goto(small.as_uri())
-    for key in ("/", "Tab", "Tab", "Tab", "ArrowDown", "End", "Enter"):
+    for key in ("/", *["Tab"] * 7, "ArrowDown", "End", "Enter"):
         page.keyboard.press(key)
-    expect(page.locator("#viewer-place")).to_have_text("b · rollout 2 of 2")
+    expect(page.locator(".viewer-place").first).to_have_text("b · rollout 2 of 2")
     page.keyboard.press("j")
     expect(page.locator("#viewer-title")).to_have_text("plain")
     page.keyboard.press("Escape")
-    expect(page.locator("[data-id=t2-a0-n0]")).to_be_focused()
+    expect(page.locator("[data-id=t2-a1-n0]")).to_be_focused()
 
     page.get_by_role("button", name="ModelUnavailable 1").press("Enter")
     expect(page.locator("#grid tbody th")).to_have_text(["plainplain"])
@@ -137,10 +137,10 @@ def test_five_thousand_rollouts_make_a_small_page_that_draws_only_what_is_shown(
     page.goto(path.as_uri())
     expect(page.locator("#range")).to_contain_text("50 of 500")
     assert page.evaluate("document.querySelectorAll('*').length") < 3000
-    expect(page.locator("#tasks .legend")).to_contain_text("transcripts for 50 of 5,000")
+    expect(page.locator("#left-out")).to_contain_text("transcripts for 50 of 5,000")
     page.fill("#find", "task-499")
     page.click("[data-id=t499-a1-n4]")
     expect(page.locator(".tool")).to_have_text("the rare one")
     page.click("#previous")
-    expect(page.locator("#viewer-body")).to_contain_text(f"rollyard show {run.uri}/slots/t499-a1-n3")
-    expect(page.locator("#viewer-body")).to_contain_text("holds no transcript")
+    expect(page.locator(".pane")).to_contain_text(f"rollyard show {run.uri}/slots/t499-a1-n3")
+    expect(page.locator(".pane")).to_contain_text("holds no transcript")

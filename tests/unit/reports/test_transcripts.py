@@ -2,15 +2,18 @@ import base64
 import gzip
 import json
 
-from rollyard.reports.page import transcripts
+from rollyard.reports.page import embed
 from rollyard.reports.results import read_benchmark
 from rollyard.storage.store import Store
 from tests.unit.reports.runs import StoredRun, atif
 
 
-async def embedded(run, limit=100):
-    packed = await transcripts.embed(Store(), (await read_benchmark(Store(), run.uri)).ended, limit)
-    return {name: json.loads(gzip.decompress(base64.b64decode(text))) for name, text in packed.items()}
+async def embedded(run, limit=100, **options):
+    packed = await embed.pack_transcripts(Store(), await read_benchmark(Store(), run.uri), limit, **options)
+    return {
+        run.plan.slot(at).name: json.loads(gzip.decompress(base64.b64decode(text)))
+        for at, text in packed.items()
+    }
 
 
 async def test_a_long_record_keeps_both_ends_and_marks_the_cut(tmp_path):
@@ -44,8 +47,13 @@ async def test_a_small_allowance_covers_every_kind_of_ending_and_then_every_task
     assert list(await embedded(run, 5)) == ["t2-a0-n1", "t2-a0-n2", "t0-a0-n0", "t1-a0-n0", "t2-a0-n0"]
 
 
+async def test_a_flipped_task_gets_a_transcript_first(tmp_path):
+    run = StoredRun(tmp_path, "xyz").fill([0, 1, 1])
+    assert list(await embedded(run, 1, flipped={"z"})) == ["t2-a0-n0"]
+
+
 async def test_transcripts_stop_at_the_size_limit(tmp_path, monkeypatch):
-    monkeypatch.setattr(transcripts, "MAX_TOTAL_BYTES", 400)
+    monkeypatch.setattr(embed, "MAX_TOTAL_BYTES", 400)
     run = await read_benchmark(Store(), StoredRun(tmp_path, "x", rollouts=9).fill([1] * 9).uri)
-    packed = await transcripts.embed(Store(), run.ended, 100)
+    packed = await embed.pack_transcripts(Store(), run, 100)
     assert 300 < sum(map(len, packed.values())) <= 400

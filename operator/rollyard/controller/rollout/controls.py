@@ -13,22 +13,18 @@ from rollyard.api.rollout import RUN_OPTIONS, TERMINAL_PHASES
 from rollyard.attempts.controls import Control
 from rollyard.controller.rollout.view import RolloutView
 from rollyard.controller.runtime.context import Context, Key
-from rollyard.formats.benchmark import Slot
 from rollyard.formats.outcomes import Outcome
 from rollyard.formats.report import Report
 from rollyard.formats.result import Result
 from rollyard.kube.client import ROLLOUTS, Object
+from rollyard.ledger.slots import control_folder
 from rollyard.storage import layout
 from rollyard.storage.store import Store
 
 
 def _folder_of(rollout: RolloutView) -> str:
-    """Where its control's files go: by the task's digest and the retry round, for a Benchmark's Rollout."""
-    slots, _, name = rollout.artifacts.uri.rpartition("/")
-    if not (rollout.shares_folder and (slot := Slot.parse(name))):
-        return layout.join(rollout.artifacts.uri, "control")
-    digest = (rollout.status.task_digest or name).removeprefix("sha256:")
-    return layout.join(slots.rpartition("/")[0], "controls", f"{digest}-r{slot.round}")
+    """Where its control's files go."""
+    return control_folder(rollout.artifacts, rollout.status.task_digest, in_benchmark=rollout.shares_folder)
 
 
 async def load(store: Store, rollout: RolloutView) -> tuple[str, Control | None]:

@@ -1,1 +1,1 @@
-"""The report as one HTML file that needs no network."""
+"""The report as HTML: one file that needs no network, or the pages that `rollyard view` serves."""

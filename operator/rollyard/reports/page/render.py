@@ -1,116 +1,190 @@
-"""Fills the template. The figures are plain HTML; the grid and the viewer are drawn from embedded JSON.
+"""Fills the templates. The figures are plain HTML; the grid and the rollouts are drawn from JSON.
 
-Users' text meets three guards: the template escapes it, the scripts only ever set it as text, and the
-page's content security policy runs no script but ours and allows no request.
+Users' text meets three guards: the templates escape it, the scripts only ever set it as text, and the
+page's content security policy runs no script but ours and allows no request to anyone else.
 """
 
 import base64
+import functools
 import hashlib
 import shlex
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from importlib import resources
 from typing import Any
 
 import jinja2
 
 from rollyard import __version__
+from rollyard.formats import codec
 from rollyard.formats.outcomes import RULES
-from rollyard.ledger.entries import PASS_SCORE
-from rollyard.ledger.slots import SlotHistory
+from rollyard.ledger.scores import Score
 from rollyard.reports import text
-from rollyard.reports.columns import other_facts
-from rollyard.reports.explain import explanation, score_words, usage_words
-from rollyard.reports.metadata import labels
+from rollyard.reports.page.charts import Axis, cost_chart, curve_chart
+from rollyard.reports.page.data import Side, grid_data
 from rollyard.reports.results import RunResults
+from rollyard.reports.several import RunsSummary
 from rollyard.reports.summarize import PHASES
-from rollyard.reports.summary import ReportSummary
+from rollyard.reports.summary import AgentSummary, ReportSummary
 from rollyard.util.durations import format_duration
 from rollyard.util.text import counted, printable
 
 _RULES = {str(outcome): rule for outcome, rule in RULES.items()}
 _COLOURS = 6  # for outcomes that count, and as many for those that do not: see page.css
+_EVERY_PAGE = ("dom", "live")
+_REPORT = (
+    "dom",
+    "address",
+    "runs",
+    "source",
+    "transcript",
+    "files",
+    "pane",
+    "filters",
+    "grid",
+    "dialog",
+    "main",
+    "live",
+)
 
 
-@dataclass(frozen=True)
-class _Axis:
-    low: float
-    high: float
+def report_page(
+    sides: Sequence[Side],
+    summary: ReportSummary,
+    *,
+    packed: Iterable[tuple[str, str]] = (),
+    transcripts: int = 0,
+    query: Mapping[str, str] | None = None,
+) -> Iterator[str]:
+    """One run, in pieces. A file gets what is `packed`, by name, and the viewer its address's `query`."""
+    run = sides[0].run
+    return fill(
+        "report.html",
+        _REPORT,
+        served=sides[0].url is not None,
+        summary=summary,
+        plan=run.plan,
+        baseline=sides[-1].run.plan,
+        query=query,
+        metadata_keys=sorted({key for task in run.plan.tasks for key in task.metadata}),
+        **_score_columns([(score.agent, score) for score in summary.scores]),
+        axis=_score_axis([summary]),
+        change_axis=_change_axis([summary]),
+        outcomes=_outcomes(run),
+        phases=PHASES,
+        longest=max(sum(score.mean_seconds.get(phase, 0) for phase in PHASES) for score in summary.scores),
+        data=codec.encode(grid_data(sides, summary)).decode().replace("<", "\\u003c"),
+        packed=packed,
+        transcripts=transcripts,
+        stored=sum(side.run.tally.done for side in sides),
+        view_command=shlex.join(["rollyard", "view", *(side.run.uri for side in sides)]),
+    )
 
-    def at(self, value: float) -> str:
-        """Halved first, since the distance between two floats may not be one."""
-        share = (value / 2 - self.low / 2) / (self.high / 2 - self.low / 2)
-        return f"{100 * min(max(share, 0), 1):.2f}%"
+
+def runs_page(summary: RunsSummary, urls: Mapping[str, str] | None = None) -> Iterator[str]:
+    """Several runs, in pieces. The viewer gives each run's address, by its artifacts' URI."""
+    rows = summary.rows
+    return fill(
+        "runs.html",
+        served=urls is not None,
+        summary=summary,
+        rows=rows,
+        urls=urls or {},
+        **_score_columns([(f"{row.score.agent} in {row.label}", row.score) for row in rows]),
+        axis=_score_axis(summary.runs),
+        change_axis=_change_axis(summary.runs),
+        curve=curve_chart(summary),
+        view_command=shlex.join(["rollyard", "view", *(run.artifacts for run in summary.runs)]),
+    )
 
 
-def _axis(values: Iterable[float | None], low: float, high: float) -> _Axis:
-    known = [value for value in values if value is not None]
-    return _Axis(min([low, *known]), max([high, *known]))
+def fill(template: str, scripts: Sequence[str] = _EVERY_PAGE, **values: Any) -> Iterator[str]:
+    """Any of the pages."""
+    script = "".join(_asset(f"scripts/{name}.js") for name in scripts)
+    pieces = (
+        _environment()
+        .get_template(template)
+        .generate(
+            version=__version__,
+            style=_asset("templates/page.css") + _asset("templates/rollout.css"),
+            script=script,
+            script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+            **values,
+        )
+    )
+    # A name may hold what a terminal obeys, and pages get `cat`.
+    return (printable(str(piece), keep="\n") for piece in pieces)
 
 
-def render(run: RunResults, summary: ReportSummary, transcripts: Mapping[str, str]) -> bytes:
-    """The page. `transcripts` are the packed ones, by slot name."""
+@functools.cache
+def fingerprint() -> str:
+    """Changes whenever the same results would give another page."""
+    folders = (resources.files(__package__).joinpath(name) for name in ("scripts", "templates"))
+    assets = sorted(file.read_bytes() for folder in folders for file in folder.iterdir())
+    return hashlib.sha256(b"".join([__version__.encode(), *assets])).hexdigest()[:16]
+
+
+@functools.cache
+def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__, "."),
+        loader=jinja2.PackageLoader(__package__),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    environment.filters.update(figure=text.figure, duration=format_duration, counted=counted)
-    script = "".join(map(_asset, ("dom.js", "viewer.js", "grid.js")))
-    estimates = [*summary.scores, *(score for group in summary.groups for score in group.scores)]
-    changes = [abs(end) for each in summary.comparisons for end in each.interval or [each.difference or 0]]
-    reach = max([0.1, *changes])
-    page = environment.get_template("page.html").render(
-        summary=summary,
-        version=__version__,
-        task_count=len(run.plan.tasks),
-        keys=sorted({key for score in summary.scores for key in score.mean_rewards}),
-        ks=sorted({int(k) for score in summary.scores for k in score.pass_at_k}),
-        axis=_axis((end for each in estimates for end in each.interval or [each.mean_reward]), 0, 1),
-        change_axis=_Axis(-reach, reach),
-        outcomes=_outcomes(run, summary),
-        phases=PHASES,
-        longest=max(sum(score.mean_seconds.get(phase, 0) for phase in PHASES) for score in summary.scores),
-        data=_spelled_out(_data(run, summary)),
-        transcripts=transcripts,
-        style=_asset("page.css"),
-        script=script,
-        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    environment.filters.update(
+        figure=text.figure, amount=text.amount, whole=text.whole, duration=format_duration, counted=counted
     )
-    return printable(page, keep="\n").encode()  # a name may hold what a terminal obeys, and pages get `cat`
-
-
-def _spelled_out(data: Any) -> Any:
-    """The scripts' texts, with control characters spelled out as they are in the rest of the page."""
-    if isinstance(data, list | tuple):
-        return list(map(_spelled_out, data))
-    if isinstance(data, dict):
-        return {key: _spelled_out(value) for key, value in data.items()}
-    return printable(data, keep="\n") if isinstance(data, str) else data
+    return environment
 
 
 def _asset(name: str) -> str:
     return resources.files(__package__).joinpath(name).read_text("utf-8")
 
 
-def _outcomes(run: RunResults, summary: ReportSummary) -> list[dict[str, Any]]:
+def _score_axis(runs: Sequence[ReportSummary]) -> Axis:
+    tables: list[Sequence[Score]] = [run.scores for run in runs]
+    tables += [group.scores for run in runs for group in run.groups]
+    return Axis.around(
+        end for scores in tables for each in scores for end in each.interval or [each.mean_reward]
+    )
+
+
+def _change_axis(runs: Sequence[ReportSummary]) -> Axis:
+    ends = [
+        end for run in runs for each in run.comparisons for end in each.interval or [each.difference or 0]
+    ]
+    reach = max([0.1, *map(abs, ends)])
+    return Axis(-reach, reach)
+
+
+def _score_columns(named: Sequence[tuple[str, AgentSummary]]) -> dict[str, Any]:
+    scores = [score for _, score in named]
+    return {
+        "named": named,
+        "keys": sorted({key for score in scores for key in score.mean_rewards}),
+        "ks": sorted({int(k) for score in scores for k in score.pass_at_k}),
+        "spent": any(score.cost is not None or score.mean_usage.get("calls") for score in scores),
+        "cost_chart": cost_chart(named),
+    }
+
+
+def _outcomes(run: RunResults) -> list[dict[str, Any]]:
     """Those that count first. The others are hatched, so the difference does not rest on colour.
 
     An outcome can be in both parts, since a doubtful rollout keeps its outcome and may be unscored.
     """
     agents: dict[tuple[bool, str], Counter[str]] = defaultdict(Counter)
     causes = {}
-    for entry in run.board.counted.values():
-        agents[entry.scored, entry.outcome][entry.agent] += 1
-        causes[entry.scored, entry.outcome] = entry.cause
+    for agent in run.tally.agents:
+        for (scored, outcome, cause), count in agent.endings.items():
+            agents[scored, outcome][agent.totals.name] += count
+            causes[scored, outcome] = cause
     order = {name: index for index, name in enumerate(_RULES)}
     rows = []
     for counts in (True, False):
-        names = [name for name in summary.outcomes if (counts, name) in agents]
+        names = [name for scored, name in agents if scored == counts]
         for index, name in enumerate(sorted(names, key=lambda name: order.get(name, len(order)))):
             rows.append(
                 {
@@ -123,53 +197,3 @@ def _outcomes(run: RunResults, summary: ReportSummary) -> list[dict[str, Any]]:
                 }
             )
     return rows
-
-
-def _data(run: RunResults, summary: ReportSummary) -> dict[str, Any]:
-    keys = list(dict.fromkeys(group.by for group in summary.groups))
-    return {
-        "agents": [agent.name for agent in run.plan.agents],
-        "tasks": [
-            {"name": task.name, "labels": [label for key in keys for label in labels(task.metadata, key)]}
-            for task in run.plan.tasks
-        ],
-        "perTask": run.plan.rollouts_per_task,
-        "passScore": PASS_SCORE,
-        "flipped": [flip.task for each in summary.comparisons for flip in (*each.gained, *each.lost)],
-        "means": [text.figure(each.mean_reward, places=2) for each in summary.tasks],
-        "advice": {name: rule.advice.replace("`", "") for name, rule in _RULES.items()},
-        "rollouts": list(map(_rollout, run.histories)),
-    }
-
-
-def _rollout(history: SlotHistory) -> dict[str, Any]:
-    slot, result = history.counted.slot, history.counted.result
-    rounds = [
-        f"Round {entry.slot.round} (not counted): {other.outcome}, {score_words(other)}. {other.message}"
-        for entry, other, _ in history.rounds
-        if entry.slot != slot
-    ]
-    attempts = [
-        f"Attempt {attempt.number}: {attempt.outcome}. {attempt.message or ''}"
-        for attempt in result.attempts
-        if attempt.number != result.attempt
-    ]
-    rewards = result.rewards if result.rewards.keys() - {"reward"} else {}
-    return {
-        "id": slot.name,
-        "at": (slot.task, slot.agent, slot.replicate),
-        "outcome": result.outcome,
-        "cause": result.cause,
-        "score": result.score,
-        "words": score_words(result),
-        "flag": "tampered" if result.tampering else "doubtful" if result.doubt else None,
-        "message": result.message,
-        "notes": [*filter(None, [explanation(result)]), *rounds, *attempts, *result.warnings],
-        "facts": [
-            *((key, text.short_figure(value)) for key, value in rewards.items()),
-            *((phase, format_duration(result.timings[phase])) for phase in PHASES if phase in result.timings),
-            *([("usage", usage_words(result.usage))] if result.usage.calls else []),
-            *other_facts(result),
-        ],
-        "uri": shlex.quote(result.artifacts),
-    }

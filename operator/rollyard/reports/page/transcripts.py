@@ -1,127 +1,106 @@
-"""Chooses the transcripts that a page carries, and cuts each down to what a person would read.
+"""One attempt's turns and logs, cut down to what a person would read."""
 
-Each is compressed on its own and opened on demand, so a page's size costs nothing until it is used.
-"""
-
-import base64
-import contextlib
-import gzip
-import json
+import asyncio
 import re
-from collections import Counter
-from collections.abc import Hashable, Sequence
-from typing import Any
+from typing import NamedTuple
 
 from rollyard.formats.codec import FormatError
-from rollyard.ledger.entries import is_pass
-from rollyard.ledger.slots import SlotResult
 from rollyard.record.stored import read_trajectory
 from rollyard.record.trajectory import Trajectory
-from rollyard.reports.steps import ReadableStep, readable_steps
+from rollyard.reports.page.data import Document
+from rollyard.reports.steps import ReadableStep, Section, readable_steps
 from rollyard.storage import layout
 from rollyard.storage.store import NotFound, Store
-from rollyard.util.concurrency import prefetched
 from rollyard.util.text import printable
 
-MAX_TOTAL_BYTES = 20_000_000  # of the page, for all transcripts
-MAX_TEXT = 8_000  # characters of one message, tool argument or tool result
-MAX_LOG = 20_000  # bytes of one log
-MAX_STEPS = 300
-_READS_AT_ONCE = 8
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
 
-_Object = dict[str, Any]
+
+class Allowance(NamedTuple):
+    """Beyond these the middle is left out, and the cut is marked."""
+
+    text: int  # characters of one message, tool argument or tool result
+    log: int  # bytes of one log
+    steps: int
 
 
-def by_priority(ended: Sequence[SlotResult]) -> list[SlotResult]:
-    """Takes turns among agents, outcomes, passes and fails, and covers every task before it repeats one."""
-    seen: Counter[Hashable] = Counter()
-
-    def rank(each: SlotResult) -> tuple[int, int, bool]:
-        passed = is_pass(each.result.score)
-        kind = (each.slot.agent, each.result.outcome, passed)
-        seen[kind, each.slot.task] += 1
-        repeat = seen[kind, each.slot.task]
-        seen[repeat, kind] += 1
-        return repeat, seen[repeat, kind], passed
-
-    return sorted((each for each in ended if each.result.attempt), key=rank)
+EMBEDDED = Allowance(8_000, 20_000, 300)
+SERVED = Allowance(200_000, 2_000_000, 20_000)
 
 
-async def embed(store: Store, ended: Sequence[SlotResult], limit: int) -> dict[str, str]:
-    """Packed transcripts by slot name."""
-
-    async def pack(each: SlotResult) -> tuple[str, str]:
-        transcript = await _read(store, layout.Artifacts(each.result.artifacts).attempt(each.result.attempt))
-        data = gzip.compress(json.dumps(transcript).encode(), compresslevel=6, mtime=0)
-        return each.slot.name, base64.b64encode(data).decode()
-
-    packed, size = {}, 0
-    async with contextlib.aclosing(prefetched(pack, by_priority(ended)[:limit], _READS_AT_ONCE)) as reads:
-        async for name, text in reads:
-            size += len(text)
-            if size > MAX_TOTAL_BYTES:
-                break
-            packed[name] = text
-    return packed
+async def read_transcript(store: Store, attempt: str, allowance: Allowance) -> Document:
+    """A damaged trajectory costs only the turns."""
+    grader, agent, turns = await asyncio.gather(
+        read_log(store, layout.join(attempt, layout.GRADER_LOG), allowance.log),
+        read_log(store, layout.join(attempt, layout.AGENT_LOG), allowance.log),
+        _turns(store, attempt, allowance),
+    )
+    return {"grader": grader, "agent": agent, **turns}
 
 
-async def _read(store: Store, attempt: str) -> _Object:
-    transcript: _Object = {
-        "grader": await _log(store, layout.join(attempt, layout.GRADER_LOG)),
-        "agent": await _log(store, layout.join(attempt, layout.AGENT_LOG)),
-    }
-    try:
-        trajectory = await read_trajectory(store, attempt)
-    except FormatError as error:
-        return {**transcript, "steps": [], "problem": _text(str(error))}
-    return {**transcript, "steps": _shorten(trajectory) if trajectory else []}
-
-
-async def _log(store: Store, uri: str) -> str | None:
+async def read_log(store: Store, uri: str, limit: int) -> str | None:
     """Its start and its end: a test runner says what failed last."""
     head, tail, size = b"", b"", 0
     try:
         async for chunk in store.stream(uri):
-            head += chunk[: MAX_LOG // 4 - len(head)]
-            tail, size = (tail + chunk)[-MAX_LOG:], size + len(chunk)
+            head += chunk[: limit // 4 - len(head)]
+            tail, size = (tail + chunk)[-limit:], size + len(chunk)
     except NotFound:
         return None
-    if size > MAX_LOG:
-        tail = head + f"\n[... {size - MAX_LOG:,} bytes left out ...]\n".encode() + tail[len(head) :]
-    return _without_controls(tail.decode(errors="replace"))
+    if size > limit:
+        tail = head + f"\n[... {size - limit:,} bytes left out ...]\n".encode() + tail[len(head) :]
+    return without_controls(tail.decode(errors="replace"))
 
 
-def _shorten(trajectory: Trajectory) -> list[_Object]:
-    steps = [
-        {"note": _text(step)} if isinstance(step, str) else _step(step) for step in readable_steps(trajectory)
-    ]
-    if len(steps) > MAX_STEPS:
-        note = {"note": f"{len(steps) - MAX_STEPS:,} steps left out"}
-        steps[MAX_STEPS // 2 : -MAX_STEPS // 2] = [note]
-    return steps
+def holds(transcript: Document, text: str) -> bool:
+    """Whether what was said, done or printed holds a lowercase text."""
+    texts = [transcript["grader"], transcript["agent"]]
+    for step in transcript["steps"]:
+        texts += [step.get("text"), step.get("reasoning")]
+        for call in step.get("calls", ()):
+            texts += [call["name"], call["result"], *(value for _, value in call["arguments"])]
+    return any(text in each.lower() for each in texts if each)
 
 
-def _step(step: ReadableStep) -> _Object:
+def without_controls(text: str) -> str:
+    """Colours are dropped, and whatever else a terminal would obey is spelled out."""
+    return printable(_COLOUR.sub("", text).replace("\r\n", "\n"), keep="\n\t")
+
+
+async def _turns(store: Store, attempt: str, allowance: Allowance) -> Document:
+    try:
+        trajectory = await read_trajectory(store, attempt)
+    except FormatError as error:
+        return {"steps": [], "problem": _text(str(error), allowance.text)}
+    return {"steps": _shorten(trajectory, allowance) if trajectory else []}
+
+
+def _shorten(trajectory: Trajectory, allowance: Allowance) -> list[Document]:
+    steps, most = list(readable_steps(trajectory)), allowance.steps
+    if len(steps) > most:
+        steps[most // 2 : -most // 2] = [f"{len(steps) - most:,} steps left out"]
+    return [_step(step, allowance.text) for step in steps]
+
+
+def _step(step: ReadableStep | Section | str, limit: int) -> Document:
+    if isinstance(step, Section):
+        return {"heading": _text(step.title, limit)}
+    if isinstance(step, str):
+        return {"note": _text(step, limit)}
     calls = [
         {
-            "name": _text(call.name),
-            "arguments": [(_text(key), _text(value)) for key, value in call.arguments],
-            "result": call.result and _text(call.result),
+            "name": _text(call.name, limit),
+            "arguments": [(_text(key, limit), _text(value, limit)) for key, value in call.arguments],
+            "result": call.result and _text(call.result, limit),
         }
         for call in step.calls
     ]
-    texts = {"source": _text(step.source), "text": _text(step.text), "reasoning": _text(step.reasoning)}
+    texts = {name: _text(getattr(step, name), limit) for name in ("source", "text", "reasoning")}
     return {"id": step.number, **texts, "tokens": step.tokens, "calls": calls}
 
 
-def _text(text: str) -> str:
-    if len(text) > MAX_TEXT:
-        half = MAX_TEXT // 2
-        text = f"{text[:half]}\n[... {len(text) - MAX_TEXT:,} characters left out ...]\n{text[-half:]}"
-    return _without_controls(text)
-
-
-def _without_controls(text: str) -> str:
-    """Colours are dropped, and whatever else a terminal would obey is spelled out."""
-    return printable(_COLOUR.sub("", text).replace("\r\n", "\n"), keep="\n\t")
+def _text(text: str, limit: int) -> str:
+    if len(text) > limit:
+        half = limit // 2
+        text = f"{text[:half]}\n[... {len(text) - limit:,} characters left out ...]\n{text[-half:]}"
+    return without_controls(text)

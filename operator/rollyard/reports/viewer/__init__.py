@@ -1,0 +1,1 @@
+"""`rollyard view`: the report's pages, served from the store on loopback."""
