@@ -92,7 +92,9 @@ async def _release(request: web.Request) -> web.Response:
 
 
 async def _models(request: web.Request) -> web.Response:
-    model = {"id": _session(request).script.model or SERVED_MODEL, "object": "model", "owned_by": "scripted"}
+    script = _session(request).script
+    model = {"id": script.model or SERVED_MODEL, "object": "model", "owned_by": "scripted"}
+    model |= {"max_model_len": script.context_window} if script.context_window else {}
     return web.json_response({"object": "list", "data": [model]})
 
 

@@ -13,6 +13,7 @@ from rollyard.capture.access import ModelSecrets, access_headers, laid_over
 from rollyard.capture.engines.base import TokenEngine
 from rollyard.capture.faults import Fault, FaultKind, kind_of, retry_after
 from rollyard.capture.outgoing import Completion, Outgoing
+from rollyard.dialects.base import Dialect
 from rollyard.dialects.errors import ServerError, read_error
 from rollyard.dialects.replies import CutReply, Reply, ReplyReader, ReplyTooLarge
 from rollyard.dialects.values import mend, objects, parse
@@ -77,6 +78,14 @@ class ModelClient:
             message = f"a reply may have {limits.REPLY_BYTES // limits.MIB} MiB"
             raise Fault(FaultKind.TOO_LARGE, message, 400) from None
 
+    async def get(self, path: str, dialect: Dialect) -> bytes:
+        """What the server says of itself at a path, such as `models`. Raises a Fault."""
+        own = access_headers(self._model, self._secrets, dialect.key_header)
+        try:
+            return await self._fetch(laid_over(dict(dialect.default_headers), own), path, None)
+        except ReplyTooLarge:
+            raise Fault(FaultKind.TOO_LARGE, f"the answer to {path} is too large", 400) from None
+
     def _completion(self, call: Outgoing, reply: Reply, prompt: bytes | None) -> Completion:
         done = Completion(reply.body, b"", reply.ending)
         if self._engine:
@@ -115,7 +124,7 @@ class ModelClient:
         whole = root.removesuffix("/v1") + path if path.startswith("/") else f"{root}/{path}"
         return base.with_path(whole, keep_query=True)
 
-    async def _fetch(self, headers: Mapping[str, str], path: str, body: bytes) -> bytes:
+    async def _fetch(self, headers: Mapping[str, str], path: str, body: bytes | None) -> bytes:
         data = bytearray()
 
         def take(chunk: bytes) -> None:
@@ -127,13 +136,19 @@ class ModelClient:
         return bytes(data)
 
     async def _post(
-        self, path: str, body: bytes, headers: Mapping[str, str], take: Callable[[bytes], None]
+        self, path: str, body: bytes | None, headers: Mapping[str, str], take: Callable[[bytes], None]
     ) -> None:
         self._session = self._session or _new_session(self._model, self._secrets)
-        payload = body if len(body) <= limits.MIB else BytesIO(body)  # which is sent in pieces
+        payload = (
+            body if body is None or len(body) <= limits.MIB else BytesIO(body)
+        )  # which is sent in pieces
         try:
-            async with self._session.post(
-                self._url(path), data=payload, headers=headers, allow_redirects=False
+            async with self._session.request(
+                "GET" if body is None else "POST",
+                self._url(path),
+                data=payload,
+                headers=headers,
+                allow_redirects=False,
             ) as response:
                 await self._check(response)
                 async for chunk in response.content.iter_any():
