@@ -145,6 +145,21 @@ networkPolicy:
     - fc00::/7
     - fe80::/10
 
+# tinyproxy, through which tasks with an allowlist, or with a network that changes, reach their hosts. It
+# runs on the operator's nodes, and reaches what a rollout with a network does.
+egressProxy:
+  enabled: true
+  replicas: 1
+  # Empty derives one from store.bundled.seed, or else generates one, which upgrades keep.
+  password: ""
+  # More egress rules for the proxy alone, such as for a mirror on a private address.
+  extraEgress: []
+  # More lines of tinyproxy.conf, such as "Upstream http proxy.corp:3128".
+  extraConfig: []
+  resources:
+    requests: {cpu: 10m, memory: 32Mi}
+    limits: {memory: 512Mi}
+
 monitoring:
   serviceMonitor: {enabled: false, interval: 30s, labels: {}}
   alerts: {enabled: false, labels: {}}

@@ -119,6 +119,15 @@ class NetworkPolicy(ApiModel):
     )
 
 
+class EgressProxy(ApiModel):
+    enabled: bool
+    replicas: int = Field(ge=0)
+    password: Annotated[str, StringConstraints(pattern=r"^([A-Za-z0-9]{16,128})?$")]
+    extra_egress: _Objects
+    extra_config: list[str]
+    resources: Resources | None = None
+
+
 class Optional(ApiModel):
     enabled: bool
     labels: _Strings
@@ -150,6 +159,7 @@ class Values(ApiModel):
     keep_finished: int = Field(ge=0)
     operator: Operator
     network_policy: NetworkPolicy
+    egress_proxy: EgressProxy
     monitoring: Monitoring
     # Helm adds these to a subchart's values.
     global_: dict[str, Any] | None = Field(None, alias="global")

@@ -1,11 +1,11 @@
-# Rollyard's own image: the operator, the sidecar, the importer, and the runner that is copied into pods.
+# Rollyard's own image: the operator, the sidecar, the importer, the egress proxy, and the runner that is copied into pods.
 # From the repository's root: docker build -f images/rollyard/Dockerfile -t REGISTRY/rollyard:0.1.0 .
 ARG BASE=debian:bookworm-slim
 
 FROM ${BASE} AS system
 RUN apt-get update -qq \
  && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends \
-      ca-certificates git openssh-client openssl python3 python3-venv >/dev/null \
+      ca-certificates git openssh-client openssl python3 python3-venv tinyproxy-bin >/dev/null \
  && rm -rf /var/lib/apt/lists/* /var/cache/apt/*.bin /var/cache/apt/archives/*.deb \
  && useradd --uid 65532 --user-group --no-log-init --home-dir /tmp --no-create-home rollyard
 

@@ -46,7 +46,7 @@ def tasks(image):
             ),
             "placements.json": '{"placements": [{"source": "setup_files/start.sh", "destination": "/"}]}',
         },
-        "compose": plain | {"environment/docker-compose.yaml": "services: {}\n"},
+        "compose": plain | {"environment/docker-compose.yaml": "services: {main: {privileged: true}}\n"},
         "broken": plain | {"task.toml": "[agent\n"},
         "unbuilt": {"environment/Dockerfile": "FROM localhost/rollyard/missing\n"},
     }
@@ -109,7 +109,7 @@ def test_entrypoint_finds_its_placed_files_and_what_it_deletes_is_gone(runs):
 @pytest.mark.parametrize(
     ("name", "cause"),
     [
-        ("compose", "compose (environment/docker-compose.yaml)"),
+        ("compose", "compose (services.main.privileged"),
         ("broken", "task.toml is not valid TOML"),
         ("unbuilt", "image"),
         ("windoes", "did you mean 'windows'"),

@@ -71,6 +71,10 @@
 {{- $_ := set $settings "storeRetryFor" .Values.store.retryFor -}}
 {{- $_ := set $settings "networkPolicy" (pick .Values.networkPolicy "enabled" "allowUnenforced") -}}
 {{- $_ := set $settings "builds" (omit .Values.builds "repository" "secretName" "extraEgress") -}}
+{{- if .Values.egressProxy.enabled -}}
+{{- $name := printf "%s-egress" (include "rollyard.name" .) -}}
+{{- $_ := set $settings "egressProxy" (dict "host" (printf "%s.%s.svc" $name .Release.Namespace) "port" 8888 "secretName" $name) -}}
+{{- end -}}
 {{- $_ := set $settings "operatorNamespace" .Release.Namespace -}}
 {{- $_ := set $settings "operatorName" (printf "%s-operator" (include "rollyard.name" .)) -}}
 {{- $_ := set $settings "namespaces" (include "rollyard.tenants" . | fromJsonArray) -}}

@@ -47,6 +47,24 @@ spec:
     - to:
         - ipBlock: {cidr: 0.0.0.0/0, except: {{ toJson $v4 }}}
         - ipBlock: {cidr: "::/0", except: {{ toJson $v6 }}}
+{{- if $.Values.egressProxy.enabled }}
+---
+# A task that has an allowlist reaches the egress proxy, whose password only its capture container has.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata: {{- include "rollyard.metadata" (list $ "proxied" .name) | nindent 2 }}
+spec:
+  podSelector:
+    matchLabels: {rollyard.dev/network: proxy}
+  policyTypes: [Egress]
+  egress:
+    - to:
+        - namespaceSelector:
+            matchLabels: {kubernetes.io/metadata.name: {{ $.Release.Namespace | quote }}}
+          podSelector:
+            matchLabels: {{- include "rollyard.selector" (list $ "egress") | nindent 14 }}
+      ports: [{port: 8888, protocol: TCP}]
+{{- end }}
 ---
 # The importer runs no task's code, and a git host may be private or in the cluster.
 apiVersion: networking.k8s.io/v1
@@ -89,6 +107,35 @@ spec:
           podSelector:
             matchLabels: {{- include "rollyard.selector" (list $ "operator") | nindent 14 }}
       ports: [{port: 8080, protocol: TCP}]
+{{- end }}
+{{- if .Values.egressProxy.enabled }}
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata: {{- include "rollyard.metadata" (list . "egress") | nindent 2 }}
+spec:
+  podSelector:
+    matchLabels: {{- include "rollyard.selector" (list . "egress") | nindent 6 }}
+  policyTypes: [Ingress, Egress]
+  ingress:
+    - from:
+        - namespaceSelector: {}
+          podSelector:
+            matchLabels: {rollyard.dev/network: proxy}
+      ports: [{port: 8888, protocol: TCP}]
+  egress:
+    - to: {{ toJson $policy.dns }}
+      ports: [{port: 53, protocol: UDP}, {port: 53, protocol: TCP}]
+    - to:
+        - ipBlock: {cidr: 0.0.0.0/0, except: {{ toJson $v4 }}}
+        - ipBlock: {cidr: "::/0", except: {{ toJson $v6 }}}
+        - namespaceSelector: {}
+          podSelector:
+            matchExpressions:
+              - {key: rollyard.dev/model-server, operator: Exists}
+    {{- with concat $policy.extraEgress .Values.egressProxy.extraEgress }}
+    {{- toYaml . | nindent 4 }}
+    {{- end }}
 {{- end }}
 {{- if .Values.store.bundled.enabled }}
 ---

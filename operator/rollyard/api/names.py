@@ -11,7 +11,7 @@ ATTEMPT_LABEL = f"{GROUP}/attempt"
 BENCHMARK_LABEL = f"{GROUP}/benchmark"
 ROLE_LABEL = f"{GROUP}/role"  # rollout | import | build | probe-control; on every pod that the operator makes
 HELPER_LABEL = f"{GROUP}/helper"  # import | build | network-probe; which kind of helper a pod is
-NETWORK_LABEL = f"{GROUP}/network"  # public | none; what the NetworkPolicies select on
+NETWORK_LABEL = f"{GROUP}/network"  # public | proxy | none; what the NetworkPolicies select on
 
 # On a Rollout that a Benchmark owns: its folder under the Benchmark's, and its agent's name there.
 SLOT_ANNOTATION = f"{GROUP}/slot"
@@ -21,6 +21,7 @@ PINNED_ANNOTATION = f"{GROUP}/pinned"  # and its Benchmark's `api.settings.Pinne
 ROLLOUT_ANNOTATION = f"{GROUP}/rollout"
 RECORD_ANNOTATION = f"{GROUP}/record"
 DISK_LIMIT_ANNOTATION = f"{GROUP}/disk-limit"  # the sandbox's, in bytes
+SERVICES_ANNOTATION = f"{GROUP}/services"  # what the task expects of each service
 # On a control: the folder for its result.
 CONTROL_ANNOTATION = f"{GROUP}/control"
 
@@ -30,6 +31,7 @@ CAPTURE_CONTAINER = "capture"
 SANDBOX_CONTAINER = "sandbox"
 GRADER_CONTAINER = "grader"
 TOOLCHAIN_CONTAINER = "toolchain"
+VOLUMES_CONTAINER = "volumes"  # fills the volumes of a compose file; `volumes-N` seeds some from an image
 HELPER_CONTAINER = "helper"
 BUILDER_CONTAINER = "builder"
 NETWORK_GUARD_CONTAINER = "network-guard"
@@ -53,3 +55,8 @@ def shorten(name: str, limit: int = 63) -> str:
     if len(name) <= limit:
         return name
     return f"{name[: limit - 9].rstrip('-.')}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
+
+
+def fills_volumes(container: str) -> bool:
+    """Whether it is one of the containers that prepare a compose file's volumes."""
+    return container.rstrip("0123456789").removesuffix("-") == VOLUMES_CONTAINER

@@ -58,6 +58,8 @@ class DatasetTask(ApiModel):
     """The image to use if the task names none."""
     verifier_image: Image | None = None
     """The image to use if the task's separate verifier environment names none."""
+    service_images: dict[str, Image] | None = Field(None, max_length=16)
+    """The images for services of its compose file that have none, by the digests of their builds."""
 
 
 class TaskSource(ApiModel):

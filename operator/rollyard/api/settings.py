@@ -80,6 +80,15 @@ class BuildSettings(ApiModel):
     unconfined: bool = False
 
 
+class EgressProxySettings(ApiModel):
+    """The proxy through which tasks with allowlists reach their hosts."""
+
+    host: str
+    port: int
+    secret_name: Name
+    """A Secret in each served namespace, with the key `password`."""
+
+
 class PinnedSettings(ApiModel):
     """The settings that can affect a score. A Benchmark keeps them as they were when it started."""
 
@@ -105,6 +114,7 @@ class Settings(PinnedSettings):
     """How many finished Rollouts a Benchmark keeps before it prunes the oldest."""
     network_policy: NetworkSettings = Field(default_factory=NetworkSettings)
     builds: BuildSettings = Field(default_factory=BuildSettings)
+    egress_proxy: EgressProxySettings | None = None
     operator_namespace: Name
     operator_name: Name = "rollyard-operator"
     """The operator's Deployment and its Lease."""

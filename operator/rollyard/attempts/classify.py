@@ -7,7 +7,7 @@ code. So an error that a kill left behind never hides the kill.
 An ending is the agent's only with evidence. Where there is none either way, the verdict has a doubt.
 """
 
-from rollyard.attempts.controls import Control, by_control, judge_tests
+from rollyard.attempts.controls import Control, by_control, by_judge_control, judge_tests, needs_judge_control
 from rollyard.attempts.disruption import by_cluster, never_started, unreported
 from rollyard.attempts.pod_facts import PodFacts
 from rollyard.attempts.steps import combine, in_step
@@ -34,7 +34,23 @@ def classify(
     if report and not verdict.doubt and RULES[verdict.outcome].cause == Cause.AGENT:
         doubted = (_with_doubt_of_run(verdict, step) for step in report.by_step())
         verdict = next((each for each in doubted if each.doubt), verdict)
+        verdict = verdict if verdict.doubt else _with_lost_help(verdict, pod, report)
     return verdict.under(count_doubt=count_doubt)
+
+
+def _with_lost_help(verdict: Verdict, pod: PodFacts | None, report: Report) -> Verdict:
+    """For an agent's ending, if a service or the judge failed. It never looks at the reward."""
+    exits = [each for each in pod.service_exits if not each.terms.restarts] if pod else []
+    first = min(exits, key=lambda each: each.at, default=None)
+    if first and report.started_at and first.at < report.started_at:
+        return Verdict(Outcome.SETUP_FAILED, first.describe(starting=False))
+    if first:
+        return verdict.doubted(
+            DoubtReason.SERVICE_FAILED,
+            "nothing shows whether the agent caused this, so read its trajectory: "
+            + first.describe(starting=False),
+        )
+    return verdict._replace(doubt=report.doubt)
 
 
 def is_graded(report: Report) -> bool:
@@ -45,6 +61,7 @@ def is_graded(report: Report) -> bool:
 def _is_step_graded(report: Report) -> bool:
     grading = report.grading
     disturbed = report.failure or (report.capture and report.capture.failure) or _node_oom_kills(report)
+    disturbed = disturbed or needs_judge_control(report)
     return bool(
         grading and grading.proven and grading.reward is not None and agent_ending(report) and not disturbed
     )
@@ -126,6 +143,8 @@ def _by_tests(report: Report, control: Control | None, count_doubt: bool) -> Ver
     verdict = (
         ending._replace(reward=grading.reward) if grading.proven else judge_tests(report, ending, control)
     )
+    if grading.proven and needs_judge_control(report):
+        verdict = by_judge_control(verdict, control)
     if verdict.outcome != ending.outcome or grading.failure or grading.reward is not None:
         return verdict
     keys = ", ".join(grading.rewards)[:200]

@@ -63,6 +63,30 @@ def by_control(report: Report, control: Control | None, broken: Verdict, if_work
     return broken._replace(message=f"{broken.message}; the tests fail for {named} too")
 
 
+def needs_judge_control(report: Report) -> bool:
+    """Whether tests gave no credit after calls to their judge that the sidecar could not see."""
+    grading = report.grading
+    return bool(report.judge_unseen and report.control == "oracle" and grading and not grading.gave_credit)
+
+
+def by_judge_control(graded: Verdict, control: Control | None) -> Verdict:
+    """`graded`, if the judge gives the oracle credit. One that is down or out of credit gives it none."""
+    if not control:
+        return graded._replace(needs_control=True)
+    if (
+        control.report
+        and not control.report.failure
+        and (grading := control.report.grading)
+        and grading.gave_credit
+    ):
+        return graded
+    return graded.doubted(
+        DoubtReason.JUDGE_FAILED,
+        "the tests have a judge's key, and gave a control with oracle no credit either: read grader.log, "
+        "and check the judge",
+    )
+
+
 def judge_tests(report: Report, ending: Verdict, control: Control | None) -> Verdict:
     """For tests that did not show that they ran to their end. `ending` is how the agent itself ended."""
     first, repeat = report.grading, report.phase(PhaseKind.REPEAT).grading

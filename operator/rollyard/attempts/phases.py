@@ -95,7 +95,7 @@ def _after_agent(
 ) -> Iterator[Phase]:
     tests = step.tests
     yield Phase(kind=PhaseKind.RECORD)
-    for hook in step.task.collect:
+    for hook in (each for each in step.task.collect if not each.service):
         yield Phase(
             kind=PhaseKind.COLLECT, command=hook.command, user=hook.user, seconds=hook.timeout_seconds
         )
@@ -107,6 +107,9 @@ def _after_agent(
         yield _like(tests, PhaseKind.SURVEY)
     if step.separate:
         yield _like(tests, PhaseKind.CARRY)
+    if step.task.visited_services:
+        seconds = sum(hook.timeout_seconds for hook in step.task.collect if hook.service)
+        yield _like(tests, PhaseKind.SERVICES, seconds)
     yield _like(tests, PhaseKind.SCREEN, _DECOY_SECONDS)
     yield tests
     yield replace(tests, kind=PhaseKind.REPEAT, when=When.NO_PROOF)

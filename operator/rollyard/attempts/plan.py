@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from rollyard.api.rollout import Grading, RunOptions, Timeouts
 from rollyard.api.settings import Settings
 from rollyard.attempts.phases import PlannedStep, list_phases
+from rollyard.attempts.wiring import wired
 from rollyard.formats.agent import AgentPlan
 from rollyard.formats.plan import (
     GRADER,
@@ -73,7 +74,7 @@ def build_plan(
         )
 
     steps = [planned(step) for step in task.steps] or [planned(None)]
-    return Plan(
+    plan = Plan(
         namespace=attempt.namespace,
         name=attempt.name,
         uid=attempt.uid,
@@ -93,6 +94,7 @@ def build_plan(
         reward_key=grading.reward_key,
         control=_control(task, agent),
     )
+    return wired(plan, settings)
 
 
 def isolation_of(task: TaskManifest, options: RunOptions) -> str:

@@ -1,9 +1,13 @@
 """A pod's status, read once into the facts that decisions need."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
+import msgspec
+
 from rollyard.api import names
+from rollyard.attempts.services import ServiceExit, ServiceTerms
 from rollyard.formats import codec
 from rollyard.formats.report import Termination
 from rollyard.kube.client import Object
@@ -52,6 +56,7 @@ class PodFacts:
     reason: str = ""
     message: str = ""
     containers: dict[str, ContainerFacts] = field(default_factory=dict)  # ours, the init container too
+    service_exits: tuple[ServiceExit, ...] = ()
     node: str = ""
     gates: tuple[str, ...] = ()
     unschedulable: PodCondition | None = None
@@ -87,7 +92,11 @@ class PodFacts:
 
     @property
     def started(self) -> bool:
-        return bool(self.containers) and all(container.ran for container in self.containers.values())
+        """A service that is between two runs has started too."""
+        restarted = {each.container for each in self.service_exits}
+        return bool(self.containers) and all(
+            each.ran or name in restarted for name, each in self.containers.items()
+        )
 
 
 def read_pod(pod: Object) -> PodFacts:
@@ -113,12 +122,20 @@ def read_pod(pod: Object) -> PodFacts:
     started_at, deadline = seconds(status.get("startTime")), spec.get("activeDeadlineSeconds")
     statuses = [*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ())]
     disk_limit = metadata.get("annotations", {}).get(names.DISK_LIMIT_ANNOTATION, "")
+    annotation = metadata.get("annotations", {}).get(names.SERVICES_ANNOTATION)
+    terms = msgspec.json.decode(annotation, type=dict[str, ServiceTerms]) if annotation else {}
+    # One that a webhook injected can wait or restart while ours work, and that ends no attempt.
+    containers = {
+        each["name"]: _container(each)
+        for each in statuses
+        if each["name"] in names.CONTAINERS or each["name"] in terms or names.fills_volumes(each["name"])
+    }
     return PodFacts(
         phase=status.get("phase", "Pending"),
         reason=status.get("reason", ""),
         message=status.get("message", ""),
-        # One that a webhook injected can wait or restart while ours work, and that ends no attempt.
-        containers={each["name"]: _container(each) for each in statuses if each["name"] in names.CONTAINERS},
+        containers=containers,
+        service_exits=tuple(_service_exits(statuses, terms, containers.get(names.CAPTURE_CONTAINER))),
         node=spec.get("nodeName", ""),
         gates=tuple(gate["name"] for gate in spec.get("schedulingGates", ())),
         unschedulable=condition("PodScheduled", "False"),
@@ -145,3 +162,28 @@ def _container(status: Object) -> ContainerFacts:
         image=status.get("image", ""),
         image_id=status.get("imageID", ""),
     )
+
+
+def _service_exits(
+    statuses: list[Object], terms: dict[str, ServiceTerms], capture: ContainerFacts | None
+) -> Iterator[ServiceExit]:
+    """Leaves out a job that has succeeded, and the stop that comes once `capture` has ended."""
+    over_at = (capture and capture.finished_at) or float("inf")
+    for status in (each for each in statuses if each["name"] in terms):
+        own = terms[status["name"]]
+        for run in (_container(status), _container({"state": status.get("lastState", {})})):
+            done = own.finishes and run.exit_code == 0
+            if run.finished_at and run.finished_at < over_at and not (done or "Unknown" in run.reason):
+                lasted = run.finished_at - (run.started_at or run.finished_at)
+                restarts = status.get("restartCount", 0)
+                yield ServiceExit(
+                    status["name"],
+                    own,
+                    run.exit_code or 0,
+                    run.reason,
+                    lasted,
+                    run.finished_at,
+                    restarts,
+                    run.message,
+                )
+                break

@@ -12,6 +12,7 @@ from rollyard.formats.outcomes import Outcome
 from rollyard.formats.plan import PhaseKind
 from rollyard.formats.report import Report
 from rollyard.formats.result import Result, StepScore
+from rollyard.util.text import listed
 from rollyard.util.timestamps import seconds, timestamp
 
 MAX_MESSAGE = 1000
@@ -57,6 +58,9 @@ def make_result(
 def _add_report(result: Result, report: Report) -> None:
     result.timings = dict(report.timings)
     result.warnings = result.warnings + report.warnings
+    if report.refused_hosts:
+        result.refused_hosts = report.refused_hosts
+        result.warnings.append(f"the task's network settings refused {listed(report.refused_hosts)}")
     if report.grading and (result.reward is not None or result.outcome == Outcome.NO_REWARD_KEY):
         result.rewards = rewards_of(report)
     if result.outcome == Outcome.TAMPERED:

@@ -1,5 +1,6 @@
 """Why a pod has not started, and what that becomes if it lasts."""
 
+import os
 from typing import NamedTuple
 
 from rollyard.api import names
@@ -38,11 +39,17 @@ def obstacle(pod: PodFacts) -> Obstacle:
         return Obstacle(GATED, f"the pod is queued behind the scheduling gate {', '.join(pod.gates)}")
     if pod.unschedulable:
         return Obstacle("Unschedulable", f"the pod cannot be scheduled: {pod.unschedulable.message}")
+    if failed := next((each for each in pod.service_exits if each.stops_the_start), None):
+        return Obstacle("ServiceFailed", failed.describe(starting=True), Outcome.SETUP_FAILED, final=True)
     # While capture waits, the others fail for want of the runner, which is no news.
     blamed = pod.containers
     if not pod.capture.ran:
-        first = names.NETWORK_GUARD_CONTAINER, names.TOOLCHAIN_CONTAINER, names.CAPTURE_CONTAINER
-        blamed = {name: pod.container(name) for name in first}
+        later = (
+            names.SANDBOX_CONTAINER,
+            names.GRADER_CONTAINER,
+            *(each.container for each in pod.service_exits),
+        )
+        blamed = {name: each for name, each in pod.containers.items() if name not in later}
     found = [each for name, container in blamed.items() if (each := _of_container(name, container))]
     return max(found, key=lambda each: each.final, default=Obstacle("Starting", "the pod is starting"))
 
@@ -101,6 +108,10 @@ def _of_container(name: str, container: ContainerFacts) -> Obstacle | None:
             f"check the CNI on its node, and any policy that selects the pod ({printable(detail[-200:])})"
         )
         return Obstacle("NetworkNotCutOff", message, Outcome.SETUP_FAILED, final=True)
+    if names.fills_volumes(name) and container.exit_code and container.reason != "ContainerStatusUnknown":
+        outcome = Outcome.STORAGE_FAILED if container.exit_code == os.EX_TEMPFAIL else Outcome.SETUP_FAILED
+        message = f"cannot fill the volumes of the task's compose file: {printable(detail[-500:])}"
+        return Obstacle("VolumesFailed", message, outcome, final=True)
     if container.could_not_start:
         if name == names.CAPTURE_CONTAINER or (RUNNER_DIR in detail and "no such file" in detail):
             return Obstacle(

@@ -1,6 +1,7 @@
 """The options with which `run` and `tasks check` choose tasks and say how their rollouts run."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -75,7 +76,15 @@ Template = Annotated[
     typer.Option(
         exists=True,
         dir_okay=False,
-        help="YAML with a Rollout's timeouts, grading, retries, sandbox, pod or tags. Flags win over it.",
+        help="YAML with a Rollout's options, such as timeouts, pod or variables. Flags win over it.",
+        rich_help_panel=_ROLLOUTS,
+    ),
+]
+Secret = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="NAME=SECRET/KEY",
+        help="Fill the tasks' ${NAME} from a Secret in the namespace, such as a judge's key. Repeatable.",
         rich_help_panel=_ROLLOUTS,
     ),
 ]
@@ -111,6 +120,7 @@ def run_options(
     require_files: list[str] | None = None,
     isolation: str | None = None,
     tags: Sequence[str] = (),
+    secrets: Sequence[str] = (),
     keep_workspace: bool = False,
 ) -> Object:
     """A Rollout's spec without its agent and task: the template, and the flags over it."""
@@ -125,7 +135,29 @@ def run_options(
     for section, key, value in flags:
         if value is not None:
             fields.setdefault(section, {})[key] = value
-    return validated(RunOptions, fields, "an option").dump()
+    return with_variables(fields, map(_secret, secrets))
+
+
+def with_variables(fields: Object, added: Iterable[Object]) -> Object:
+    """Run options with more `variables`, which replace earlier ones of their names."""
+    variables = {each["name"]: each for each in (*fields.get("variables", ()), *added)}
+    return validated(RunOptions, fields | {"variables": list(variables.values()) or None}, "an option").dump()
+
+
+def variable_names(fields: Object) -> frozenset[str]:
+    """Those that run options give."""
+    return frozenset(each["name"] for each in fields.get("variables", ()))
+
+
+def _secret(given: str) -> Object:
+    """No error quotes more than the name, since people put the key itself here."""
+    name, _, source = given.partition("=")
+    if not (match := re.fullmatch(r"([a-z0-9][-.a-z0-9]{0,252})/([-.\w]{1,253})", source, re.ASCII)):
+        raise typer.BadParameter(
+            "write NAME=SECRET/KEY, after `kubectl create secret generic SECRET --from-file=KEY=FILE`",
+            param_hint="--secret",
+        )
+    return {"name": name, "secretKeyRef": {"name": match[1], "key": match[2]}}
 
 
 def _read_template(path: Path) -> Object:

@@ -29,6 +29,7 @@ def command(
     include: launch.Include = None,
     exclude: launch.Exclude = None,
     env: shared.Env = None,
+    secret: launch.Secret = None,
     require_file: launch.RequireFile = None,
     isolation: launch.Isolation = None,
     tag: launch.Tag = None,
@@ -45,13 +46,20 @@ def command(
     if name is not None:
         targets.check_name(name)
     select = launch.selection(include, exclude, None)
-    request = task_source.TaskRequest(tasks, select, shared.variables(env), registry, git_secret)
-    given = launch.run_options(template, require_files=require_file, isolation=isolation, tags=tag or ())
+    variables = shared.variables(env)
+    given = launch.run_options(
+        template, require_files=require_file, isolation=isolation, tags=tag or (), secrets=secret or ()
+    )
 
     async def regrade() -> int:
         async with Client(namespace, context) as client:
             earlier, fields = await _inherit(client, source, given)
+            rollout = fields["template"]["spec"]
+            request = task_source.TaskRequest(
+                tasks, select, variables, registry, git_secret, launch.variable_names(rollout)
+            )
             chosen = await task_source.choose(client.connection, request)
+            fields["template"]["spec"] = launch.with_variables(rollout, chosen.variables)
             fields["template"]["spec"]["tags"] |= chosen.tags
             fields |= chosen.fields | {"parallelism": parallelism or PARALLELISM}
             spec = specs.validated(BenchmarkSpec, fields, "the regrade").dump()
@@ -80,6 +88,7 @@ async def _inherit(client: Client, source: str, given: Object) -> tuple[str, Obj
         raise RollyardError(
             f"benchmark/{plan.name} did not keep its agents' work: run it again with --keep-workspace"
         )
+    rollout = launch.with_variables(rollout, given.pop("variables", ()))
     for key, value in given.items():
         rollout[key] = rollout.get(key, {}) | value if isinstance(value, dict) else value
     return plan.name, {

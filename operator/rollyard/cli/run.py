@@ -19,7 +19,7 @@ from rollyard.kube.client import Object
 
 # Typer's names for the options that make a spec, which a copy takes from its original.
 _SPEC_OPTIONS = (
-    "tasks", "agent", "rollouts_per_task", "include", "exclude", "limit", "env",
+    "tasks", "agent", "rollouts_per_task", "include", "exclude", "limit", "env", "secret",
     "agent_timeout", "require_file", "isolation", "tag", "template", "registry", "git_secret",
     "model", "base_url", "engine", "key_secret", "context_window",
     "agent_arg", "prompt_template", "keep_workspace",
@@ -71,6 +71,8 @@ def command(
     exclude: launch.Exclude = None,
     limit: launch.Limit = None,
     env: shared.Env = None,
+    no_host_env: shared.NoHostEnv = False,
+    secret: launch.Secret = None,
     agent_timeout: launch.AgentTimeout = None,
     require_file: launch.RequireFile = None,
     isolation: launch.Isolation = None,
@@ -98,7 +100,7 @@ def command(
     check_can_judge(min_graded, detach=detach)
     if name is not None:
         targets.check_name(name)
-    select, variables = launch.selection(include, exclude, limit), shared.variables(env)
+    select, variables = launch.selection(include, exclude, limit), shared.variables(env, no_host_env)
     served = agent_flags.model_fields(model, base_url, engine, key_secret, context_window)
     described = agent_flags.spec_fields(served, agent_arg, prompt_template)
     rollout = launch.run_options(
@@ -107,6 +109,7 @@ def command(
         require_files=require_file,
         isolation=isolation,
         tags=tag or (),
+        secrets=secret or (),
         keep_workspace=keep_workspace,
     )
 
@@ -117,10 +120,13 @@ def command(
                     "rolloutsPerTask": rollouts_per_task or 1,
                     "parallelism": PARALLELISM,
                 }
-                request = task_source.TaskRequest(tasks, select, variables, registry, git_secret)
+                request = task_source.TaskRequest(
+                    tasks, select, variables, registry, git_secret, launch.variable_names(rollout)
+                )
                 chosen = await task_source.choose(client.connection, request)
+                given = launch.with_variables(rollout, chosen.variables)
                 tags = chosen.tags | rollout.get("tags", {})
-                fields |= chosen.fields | {"template": {"spec": rollout | {"tags": tags or None}}}
+                fields |= chosen.fields | {"template": {"spec": given | {"tags": tags or None}}}
                 hint, spec = chosen.hint, specs.validated(BenchmarkSpec, fields, "the run").dump()
             else:
                 hint, spec = await _copy(client, original or "")

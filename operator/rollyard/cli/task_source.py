@@ -12,10 +12,10 @@ from rollyard.cli import printing
 from rollyard.cli.progress import ProgressDisplay
 from rollyard.cli.tasks import shared
 from rollyard.client import remote, sources
-from rollyard.client.client import refuse_variables
 from rollyard.client.connection import Connection
 from rollyard.helpers.git import is_commit
 from rollyard.kube.client import Object
+from rollyard.tasks.datasets.selection import check_variables
 from rollyard.tasks.errors import TaskError
 from rollyard.tasks.folders import Folder
 from rollyard.util.text import counted, listed
@@ -33,6 +33,7 @@ class TaskRequest:
     variables: dict[str, str] = field(default_factory=dict)
     registry: str | None = None
     git_secret: str | None = None
+    at_run_time: frozenset[str] = frozenset()  # the variables that each Rollout is given
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,7 @@ class ChosenTasks:
     fields: Object
     hint: str  # for the Benchmark's name
     tags: dict[str, str] = field(default_factory=dict)  # by which each result says what it was pinned to
+    variables: list[Object] = field(default_factory=list)  # those of --env, if no push has stored them
 
 
 async def choose(connection: Connection, request: TaskRequest) -> ChosenTasks:
@@ -52,15 +54,16 @@ async def choose(connection: Connection, request: TaskRequest) -> ChosenTasks:
             return await _remote(connection, found, request, progress)
         if request.registry or request.git_secret:
             raise typer.BadParameter("--registry goes with one NAME, and --git-secret with that or a git+URL")
-        if uri := sources.dataset_of(request.given):
-            refuse_variables(uri, request.variables)
-        else:
+        uri = stored = sources.dataset_of(request.given)
+        if not uri:
             chosen = sources.find_folders(request.given, select)
             uri = await _push(
                 connection, chosen, request, progress, first if len(request.given) == 1 else "DIR"
             )
     return ChosenTasks(
-        {"dataset": {"uri": uri}, "select": select.dump() or None}, Path(first).absolute().name
+        {"dataset": {"uri": uri}, "select": select.dump() or None},
+        Path(first).absolute().name,
+        variables=[{"name": name, "value": value} for name, value in request.variables.items() if stored],
     )
 
 
@@ -107,6 +110,7 @@ async def _push(
         faults.append(shared.lacking_images(lacking, where))
     if len(lacking) == len(found.tasks):
         raise TaskError(printing.plain("; ".join(faults)))
+    check_variables(found.index.tasks, request.at_run_time)
     for fault in faults:
         progress.say(fault, "yellow")
     return await sources.push(

@@ -49,6 +49,7 @@ class PlannedTask(Message, kw_only=True):
     digest: str
     image: str | None = None  # from `spec.images`, for a task that names none
     verifier_image: str | None = None  # the same for its separate verifier environment
+    service_images: dict[str, str] = {}  # and for its services, by their builds' digests
     metadata: dict[str, Any] = {}
 
 

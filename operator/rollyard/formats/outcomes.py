@@ -54,6 +54,8 @@ class DoubtReason(StrEnum):
     UNPROVEN_EVICTION = "UnprovenEviction"
     ENTRYPOINT_FAILED = "EntrypointFailed"
     FLAKY_TESTS = "FlakyTests"
+    SERVICE_FAILED = "ServiceFailed"
+    JUDGE_FAILED = "JudgeFailed"
     CONTROL_INCONCLUSIVE = "ControlInconclusive"
 
 
@@ -151,12 +153,12 @@ RULES: dict[Outcome, Rule] = {
     ),
     Outcome.SETUP_FAILED: _ungraded(
         Cause.TASK,
-        "A bad task, no image, a missing program or Secret, or a failed health check",
+        "A bad task, no image, a missing program, variable or Secret, or a failed service or health check",
         "Fix what the message names, then run it again.",
     ),
     Outcome.GRADER_FAILED: _ungraded(
         Cause.TASK,
-        "The grader wrote no valid reward, or no required file",
+        "The grader wrote no valid reward or no required file, or its judge was down",
         "Read `grader.log`, and try the task with `rollyard tasks check`.",
     ),
     Outcome.GRADER_TIMEOUT: _ungraded(

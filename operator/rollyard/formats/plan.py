@@ -35,6 +35,7 @@ class PhaseKind(StrEnum):
     STOP = "stop"  # end every process
     SAVE = "save"  # keep the artifacts and the agent's logs
     CARRY = "carry"  # copy the agent's work to the grader
+    SERVICES = "services"  # run the collect hooks of the services, and take their artifacts
     SCREEN = "screen"  # see what of that has changed, and remove links to the tests
     GRADE = "grade"
     REPEAT = "repeat"  # run the tests again, to see whether they fail again
@@ -58,6 +59,7 @@ class Phase(Message, kw_only=True):
     user: str | None = None  # None is the container's
     seconds: float = 0  # its time limit; 0 for a phase that takes a healthy runner no time
     network: bool = True
+    hosts: list[str] = []  # without `network`, what it reaches through the egress proxy
     when: When = When.ALWAYS
     env: dict[str, str] = {}
     command: str | None = None  # a collect hook's
@@ -79,6 +81,14 @@ class PodTimeouts(Message, kw_only=True):
     grace: float = 5  # from SIGTERM to SIGKILL
 
 
+class EgressProxy(Message, kw_only=True):
+    """The chart's, and the Secret that has its password."""
+
+    host: str
+    port: int
+    secret: str
+
+
 class Plan(Message, kw_only=True):
     """One attempt. Only a sidecar of the operator's own release reads it."""
 
@@ -97,6 +107,8 @@ class Plan(Message, kw_only=True):
     phases: list[Phase]
     require_files: list[str] = []
     reward_key: str | None = None
+    secrets: list[str] = []  # the variables whose values only the sidecar can read
+    egress_proxy: EgressProxy | None = None
     control: ControlAgent | None = None  # None if this attempt is itself what a control would be
     regrade: RegradeSource | None = None
 

@@ -1,11 +1,15 @@
 """The fixed names inside a rollout's pod: its variables, its port and its paths."""
 
+import zlib
+
 PLAN_VARIABLE = "ROLLYARD_PLAN"
 STORED_PLAN_VARIABLE = "ROLLYARD_STORED_PLAN"  # in its place, for a plan that is too large
 
 PROXY_PORT = 47800
 PROXY_HOST = "127.0.0.1"
 PROXY_URL = f"http://{PROXY_HOST}:{PROXY_PORT}"
+GATE_PORT = 47801  # the HTTP proxy for a task's own traffic
+EGRESS_USER = "rollyard"  # at the chart's egress proxy
 
 RUNNER_SOURCE = "/opt/rollyard/runner"  # in our image
 RUNNER_DIR = "/rollyard/runner"  # a copy of it, read-only for the sandbox and the grader
@@ -24,6 +28,33 @@ AGENT_PACKAGES = f"{AGENT_DIR}/packages"  # likewise, its Python dependencies
 TOOLCHAIN_SOURCE = "/toolchain"  # in a toolchain image
 TOOLCHAIN_DIR = "/rollyard/toolchain"  # the same, read-only in the sandbox; its bin/ is on PATH
 TERMINATION_LOG = "/dev/termination-log"
+VARIABLES_DIR = "/rollyard/variables"  # in the sidecar: the Secrets of a Rollout's variables
+EGRESS_PASSWORD_FILE = "egress-password"
+
+# For a compose file.
+MOUNTED = "mounted"  # the bundle's folder for what is mounted from the task's
+VOLUMES_DIR = "/rollyard/volumes"  # in the containers that fill volumes: each one, by its name
+FILES_VOLUME, HOSTS_VOLUME, SERVICE_RUNNER_VOLUME = "files", "hosts", "service-runner"
+SERVICES_DIR = "/rollyard/services"  # has a volume for the socket of each service that gets a runner
+SERVICE_SOCKET = "s"  # a socket's path holds 107 bytes
+
+
+def variable_file(name: str) -> str:
+    """The file in VARIABLES_DIR that holds a variable's value."""
+    return f"variable-{name}"
+
+
+def service_container(service: str) -> str:
+    """A service's container. A name that Kubernetes would not take is made unique by a checksum."""
+    plain = "".join(each if each.isalnum() else "-" for each in service.lower())[:40].strip("-")
+    return f"service-{plain}" + ("" if plain == service else f"-{zlib.crc32(service.encode()):08x}")
+
+
+def proxy_variables(local_names: list[str], port: int = GATE_PORT) -> dict[str, str]:
+    """Send a program's HTTP through the gate, unless it is for the pod itself."""
+    url, direct = f"http://{PROXY_HOST}:{port}", ",".join(["localhost", PROXY_HOST, "::1", *local_names])
+    lower = {"http_proxy": url, "https_proxy": url, "no_proxy": direct}
+    return lower | {name.upper(): value for name, value in lower.items()} | {"NODE_USE_ENV_PROXY": "1"}
 
 
 def header_file(name: str) -> str:

@@ -6,7 +6,7 @@ import msgspec
 
 from rollyard.formats.capture import CaptureSummary
 from rollyard.formats.codec import Message
-from rollyard.formats.outcomes import Failure, Outcome
+from rollyard.formats.outcomes import Doubt, Failure, Outcome
 from rollyard.formats.plan import SANDBOX, ControlAgent, PhaseKind
 from rollyard.formats.tampering import Screening, Tampering
 from rollyard.formats.workspace import Workspace
@@ -91,6 +91,9 @@ class Report(Message, kw_only=True):
     control: ControlAgent | None = None  # what would show whether the tests work without this agent
     steps: list[str] = []  # the task's, whether or not they ran
     last_step_counts: bool = False
+    refused_hosts: list[str] = []
+    doubt: Doubt | None = None  # some of the tests' calls to their judge failed
+    judge_unseen: bool = False  # the tests may have called their judge over their own TLS
     warnings: list[str] = []
     started_at: float | None = None  # when the sidecar started, in seconds since the epoch
     timings: dict[str, float] = {}  # seconds in: setup, agent, grading, upload

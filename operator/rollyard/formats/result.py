@@ -76,6 +76,7 @@ class Result(Message, kw_only=True):
     agent_exit_code: int | None = None
     agent_error: str | None = None
     oom_kills: int = 0
+    refused_hosts: list[str] = []  # by the task's network settings
     warnings: list[str] = []
     attempt: int = 0  # the one that counted; 0 if none was started
     attempts: list[AttemptSummary] = []

@@ -6,6 +6,8 @@ from msgspec.structs import replace
 
 from rollyard.formats.codec import Message
 
+ANY_HOST = "*"
+
 
 class Healthcheck(Message, kw_only=True):
     """A shell command that succeeds once a container is ready."""
@@ -68,7 +70,7 @@ class McpServer(Message, kw_only=True):
 class Network(Message, kw_only=True):
     """What can be reached through the egress proxy."""
 
-    hosts: list[str] = []  # names, `*.suffix`, addresses and ranges; `*` is any, and an empty list none
+    hosts: list[str] = []  # names, `*.suffix`, addresses and ranges; or ANY_HOST, and an empty list none
 
 
 class Mount(Message, kw_only=True):
@@ -76,7 +78,7 @@ class Mount(Message, kw_only=True):
 
     target: str
     volume: str | None = None  # an empty one, which every mount of this name shares
-    source: str | None = None  # a path in the bundle; without `volume`, or else a path in the volume
+    source: str | None = None  # or else a path in the bundle
     read_only: bool = False
     in_memory: bool = False
     seeds: bool = False  # an empty volume first gets what this container's image has at `target`
@@ -103,19 +105,24 @@ class Environment(Message, kw_only=True):
     mcp_servers: list[McpServer] = []
     skills_dir: str | None = None  # a folder of the sandbox, with one folder for each skill
     mounts: list[Mount] = []
-    capabilities: list[str] = []
+    # What a compose file's `main` sets.
+    compose_healthcheck: Healthcheck | None = None
+    command: list[str] = []  # the arguments of the image's ENTRYPOINT; `entrypoint` ends with them
+    switches_user: bool = False  # `user` is not the image's
 
     @property
     def healthchecks(self) -> list[Healthcheck]:
         """Those to wait for, in order."""
-        return [check for check in (self.image_healthcheck, self.healthcheck) if check]
+        return [
+            check for check in (self.image_healthcheck, self.compose_healthcheck, self.healthcheck) if check
+        ]
 
 
 class Service(Message, kw_only=True):
     """A service of a compose file, other than `main`. Its image's own first process runs it."""
 
     name: str
-    environment: Environment  # its image, user, workdir, env, resources, mounts and capabilities
+    environment: Environment  # its image, user, workdir, env, resources and mounts
     entrypoint: list[str] = []  # empty keeps the image's
     command: list[str] = []  # likewise, unless there is an `entrypoint`
     healthcheck: Healthcheck | None = None
@@ -188,11 +195,22 @@ class TaskManifest(Message, kw_only=True):
         return replace(self, steps=[], **{field: getattr(step, field) for field in own})
 
     @property
+    def visited_services(self) -> list[str]:
+        """Those that have collect hooks or artifacts."""
+        parts: list[TaskManifest | Step] = [self, *self.steps]
+        named = {each.service for part in parts for each in part.collect}
+        named |= {each.service for part in parts for each in part.artifacts}
+        return [each.name for each in self.services if each.name in named]
+
+    @property
     def needs_root(self) -> bool:
         """Whether the runner must start as root, to switch users or to give files their owners."""
         parts: list[TaskManifest | Step] = [self, *self.steps]
         users = [each.user for part in parts for each in (part.agent, part.verifier)]
-        users += [hook.user for part in parts for hook in part.collect]
+        users += [hook.user for part in parts for hook in part.collect if not hook.service]
+        users += [
+            each.user for each in (self.environment, self.verifier_environment) if each and each.switches_user
+        ]
         grading = self.verifier_environment
         if grading and grading.digest == self.environment.digest:
             users.append(grading.user)  # that container has no volume at /tests, and the tests go there

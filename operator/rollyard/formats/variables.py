@@ -48,6 +48,11 @@ def whole(text: str) -> VariableUse | None:
     return _decode(parts[1]) if len(parts) == 3 and not parts[0] and not parts[2] else None
 
 
+def shown(text: str) -> str:
+    """With each reference as `${NAME}`, for people."""
+    return with_secrets(text, lambda encoded: f"${{{_decode(encoded).name}}}")
+
+
 def uses(value: object, *, certain: bool = True) -> Iterator[tuple[VariableUse, bool]]:
     """Each reference in a format's strings, and whether it is read whatever the other variables are."""
     for text in _strings(msgspec.to_builtins(value)):

@@ -10,12 +10,14 @@ from rollyard.formats.plan import SANDBOX, Plan
 from rollyard.formats.report import Report, Termination
 from rollyard.formats.task import Step, TaskManifest
 from rollyard.sidecar.container import Container
+from rollyard.sidecar.egress.control import EgressControl
 from rollyard.sidecar.errors import RunnerRefused
 from rollyard.sidecar.outputs import Outputs
 from rollyard.sidecar.paths import PodPaths
 from rollyard.sidecar.runner_client import Job
 from rollyard.sidecar.tampering.suite import Files, read_suite
 from rollyard.storage.store import Store
+from rollyard.util.redaction import Redactor
 
 
 @dataclass
@@ -28,6 +30,8 @@ class Attempt:
     recording: Recording
     outputs: Outputs
     report: Report = field(default_factory=lambda: Report(started_at=time.time()))
+    redactor: Redactor = field(default_factory=Redactor)
+    egress: EgressControl = field(default_factory=EgressControl)
     containers: dict[str, Container] = field(default_factory=dict)
     step: Step | None = None  # that of the phase which is running
     logs: dict[str, list[tuple[str, Job]]] = field(default_factory=dict)  # by file: each part and its heading

@@ -24,7 +24,7 @@ from rollyard.util.redaction import Redactor
 
 log = logging.getLogger(__name__)
 
-_QUOTING_KEYS = ("message", "error", "warnings", "signs", "subject", "missingReports")
+_QUOTING_KEYS = ("message", "error", "warnings", "signs", "subject", "missingReports", "refusedHosts")
 
 
 async def commit(attempt: Attempt, redactor: Redactor) -> Termination:

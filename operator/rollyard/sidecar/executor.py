@@ -54,6 +54,7 @@ async def run_phases(attempt: Attempt) -> None:
                 log.info("not grading, since the model or the capture failed")
                 return
     finally:
+        attempt.egress.close(report)
         for container in attempt.containers.values():
             container.runner.close()
 
@@ -72,7 +73,11 @@ async def _run(attempt: Attempt, phase: Phase) -> PhaseResult:
     )
     report.phases.append(result)
     try:
-        await HANDLERS[phase.kind](attempt, phase, result)
+        container = attempt.containers.get(phase.container)
+        await HANDLERS[phase.kind](
+            attempt, attempt.egress.enter(phase, container.env if container else ()), result
+        )
+        attempt.egress.leave(report)
     except RunnerError as error:
         log.warning("the %s phase was cut short: %s", phase.kind, error)
         memory = attempt.containers[phase.container].runner.memory_percent

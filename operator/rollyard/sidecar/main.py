@@ -10,10 +10,11 @@ from concurrent.futures import ThreadPoolExecutor
 from rollyard.capture.recording import Recording
 from rollyard.formats import codec
 from rollyard.formats.outcomes import Failure, Outcome
-from rollyard.formats.pod import PROXY_PORT
+from rollyard.formats.pod import GATE_PORT, PROXY_PORT
 from rollyard.formats.report import Termination
 from rollyard.sidecar.attempt import Attempt
 from rollyard.sidecar.commit import commit
+from rollyard.sidecar.egress.control import EgressControl
 from rollyard.sidecar.errors import AttemptClosed, AttemptFailed, NeedsVolumes
 from rollyard.sidecar.executor import run_phases
 from rollyard.sidecar.outputs import Outputs
@@ -74,6 +75,7 @@ async def _conduct(
         plan.agent, store, uri, affinity=affinity, redactor=redactor, work_dir=paths.work, port=port
     )
     attempt = Attempt(plan, paths, store, recording, Outputs(paths.work / layout.OUTPUTS, redactor.data))
+    attempt.redactor, attempt.egress = redactor, EgressControl(port and GATE_PORT)
     attempt.report.failure = await _run(attempt, terminated)
     committing = asyncio.create_task(commit(attempt, redactor))
     await _unless(terminated, committing, _LAST_SECONDS)

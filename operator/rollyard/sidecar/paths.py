@@ -14,6 +14,8 @@ class PodPaths(NamedTuple):
     work: Path = Path(pod.WORK_DIR)
     sandbox_socket: Path = Path(pod.SANDBOX_SOCKET)
     grader_socket: Path = Path(pod.GRADER_SOCKET)
+    variables: Path = Path(pod.VARIABLES_DIR)
+    services: Path = Path(pod.SERVICES_DIR)
     termination_log: Path = Path(pod.TERMINATION_LOG)
     model_key: Path = Path(pod.MODEL_KEY_DIR)
     # In a runner's. The sidecar never opens these.

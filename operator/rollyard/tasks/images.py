@@ -17,8 +17,14 @@ class Images(Message, kw_only=True):
 
     format_version: int = 1
     images: dict[str, Inherited] = {}
+    services: dict[str, str] = {}  # the image of each service of a compose file that has a build
 
 
 def read_images(task: Tree) -> dict[str, Inherited]:
     """By the image's name."""
     return text.read_json(task, IMAGES, Images).images
+
+
+def read_service_images(task: Tree) -> dict[str, str]:
+    """By the service's name."""
+    return text.read_json(task, IMAGES, Images).services

@@ -1,16 +1,17 @@
 """From a task's files to its manifest and its bundle. Pure, but for reading the files' contents."""
 
+import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import msgspec
 
-from rollyard.formats.task import Artifact, Collect, Placement, ProcessSettings, TaskManifest
+from rollyard.formats.task import Artifact, Collect, Placement, ProcessSettings, Service, TaskManifest
 from rollyard.tasks import bundles, contents
 from rollyard.tasks import tree as trees
 from rollyard.tasks.errors import TaskError, Unsupported
 from rollyard.tasks.harbor import config as configs
-from rollyard.tasks.harbor import environments, features, joining, mcp, steps, templates
+from rollyard.tasks.harbor import environments, features, joining, mcp, networks, steps, templates
 from rollyard.tasks.placements import SETUP_FILES
 from rollyard.tasks.recipes import Recipe, recipes_of
 from rollyard.tasks.tree import Tree
@@ -45,7 +46,10 @@ def assemble(name: str, files: Tree, variables: Mapping[str, str], *, image: str
     config.environment.docker_image = image or config.environment.docker_image
     with configs.with_hints(ignored):
         read = _assemble_steps if config.steps else _assemble
-        return _sealed(read(name, files, config, variables, list(ignored)))
+        task = read(name, files, config, variables, list(ignored))
+    manifest = networks.with_networks(task.manifest, config)
+    manifest.variables = templates.variables_of(manifest)
+    return _sealed(dataclasses.replace(task, manifest=manifest))
 
 
 def _assemble_steps(
@@ -64,7 +68,7 @@ def _assemble_steps(
         parts.append((part.manifest, part.bundle | workdir))
     manifest, bundle = joining.join(config, parts)
     bundle[contents.INSTRUCTION] = trees.file(instruction.encode())
-    recipes = recipes_of(config, environments.definitions(config, files))
+    recipes = recipes_of(config, environments.definitions(config, files, variables))
     return Task(manifest, instruction, bundle, part.warnings, recipes)
 
 
@@ -72,18 +76,22 @@ def _assemble(
     name: str, files: Tree, config: configs.TaskConfig, variables: Mapping[str, str], warnings: list[str]
 ) -> Task:
     instruction = contents.instruction(files)
-    main, *own = definitions = environments.definitions(config, files)
+    definitions = environments.definitions(config, files, variables)
+    main, *own = (each for each in definitions if not each.service)
     bundle = {contents.INSTRUCTION: trees.file(instruction.encode())}
     for folder in ("solution", SETUP_FILES, *([] if own else ["tests"])):
         bundle |= contents.folder(files, folder)
     if not own and not trees.find(bundle, contents.TEST):
         raise TaskError(f"{contents.TEST} is missing, or .harborignore hides it")
 
-    environment = environments.describe(config, config.environment, main, files, variables, warnings)
+    environment = environments.describe(config.environment, main, files, variables, warnings)
     grading = None
     if own or config.verifier.environment:
         settings = config.verifier.environment or config.environment
-        grading = environments.describe(config, settings, own[0] if own else main, files, variables, warnings)
+        grading = environments.describe(settings, own[0] if own else main, files, variables, warnings)
+    for project in filter(None, (each.project for each in (main, *own))):
+        bundle |= project.mounts.files
+    services = environments.describe_services(definitions, warnings)
     if environment.upload:
         bundle |= contents.folder(files, environment.upload)
     if any(each.source == environments.EMPTY for each in environment.placements):
@@ -104,13 +112,25 @@ def _assemble(
         separate=config.verifier.separate,
         verifier_environment=grading,
         artifacts=[
-            Artifact(source=each.source, destination=each.destination or None, exclude=each.exclude)
+            Artifact(
+                source=each.source,
+                destination=each.destination or None,
+                exclude=each.exclude,
+                service=_service(each.service, services, each.source),
+            )
             for each in config.declared_artifacts()
         ],
         collect=[
-            Collect(command=each.command, timeout_seconds=each.timeout_sec, user=_user(each.user))
+            Collect(
+                command=each.command,
+                timeout_seconds=each.timeout_sec,
+                user=_user(each.user),
+                service=_service(each.service, services),
+            )
             for each in config.verifier.collect
         ],
+        services=services,
+        hosts=main.project.hosts if main.project else {},
         metadata=config.metadata,
     )
     return Task(manifest, instruction, bundle, list(dict.fromkeys(warnings)), recipes_of(config, definitions))
@@ -174,3 +194,16 @@ def _phase(settings: configs.AgentTable, env: dict[str, str]) -> ProcessSettings
 
 def _user(user: str | int | None) -> str | None:
     return None if user in (None, "") else str(user)
+
+
+def _service(name: str | None, services: list[Service], path: str | None = None) -> str | None:
+    """The service that a hook or an artifact names. None is the sandbox."""
+    if (name := (name or "").strip()) in ("", "main"):
+        return None
+    if all(each.name != name or each.finishes for each in services):
+        raise TaskError(
+            f"{configs.FILE} names the service {name[:100]}, and no compose file keeps one running"
+        )
+    if path and not (path.startswith("/") and path.strip("/.")):
+        raise TaskError(f"{configs.FILE}: an artifact of the service {name} needs an absolute path below /")
+    return name

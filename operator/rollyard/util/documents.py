@@ -45,10 +45,13 @@ def parse_json(text: str, source: str) -> Any:
     return value
 
 
-def parse_yaml(text: str, source: str) -> Any:
-    """`source` names the document in errors. An empty one is None."""
+def parse_yaml(text: str, source: str, *, as_text: bool = False) -> Any:
+    """`source` names the document in errors. An empty one is None.
+
+    `as_text` is for compose files: every scalar but null stays text, so `no` and `22:22` are not misread.
+    """
     try:
-        value = yaml.load(text, _StrictLoader)
+        value = yaml.load(text, _TextLoader if as_text else _StrictLoader)
         _check_depth(value)
     except RecursionError as error:
         raise DocumentError(f"cannot read {source} as YAML: {_TOO_DEEP}") from error
@@ -107,6 +110,24 @@ class _StrictLoader(yaml.SafeLoader):
                 problem = f"the key {key.value!r} is given twice, first on line {first}: keep one"
                 raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
             lines |= dict.fromkeys(forms, key.start_mark.line + 1)
+
+
+class _TextLoader(_StrictLoader):
+    """With Compose's two tags, which speak of the file that Harbor lays below the task's."""
+
+    def resolve(self, kind: Any, value: Any, implicit: Any) -> Any:
+        tag = super().resolve(kind, value, implicit)  # type: ignore[no-untyped-call]
+        is_text = kind is yaml.ScalarNode and not tag.endswith((":null", ":merge"))
+        return self.DEFAULT_SCALAR_TAG if is_text else tag
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        node = super().compose_node(parent, index)
+        if node.tag == "!override":
+            node.tag = self.resolve(type(node), node.value, (True, False))
+        return node
+
+
+_TextLoader.add_constructor("!reset", lambda *_: None)
 
 
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

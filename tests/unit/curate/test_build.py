@@ -66,6 +66,23 @@ def test_each_environment_is_built_and_pushed_once_and_recorded(root):
     assert images(root)["d"] == images(root)["a"] != images(root)["c"]
 
 
+def test_a_services_image_is_built_recorded_and_built_again_when_it_changes(root):
+    compose = "services: {api: {build: api}, twin: {image: $MAIN_IMAGE_NAME}, db: {image: redis}}"
+    write_files(root / "a/environment", {"docker-compose.yaml": compose, "api/Dockerfile": "FROM three"})
+
+    def services():
+        return [each.environment.image for each in manifests(root)["a"].services]
+
+    assert services() == [None, None, "redis"]
+    assert run(root, "--push", "registry.example/envs")[2].count("build") == 3
+    api, twin, _ = services()
+    assert (api.startswith("registry.example/envs:env-"), twin) == (True, images(root)["a"])
+    assert (root / "a/environment/docker-compose.yaml").read_text() == compose
+    write_files(root / "a/environment", {"api/Dockerfile": "FROM four"})
+    assert services()[0] is None
+    assert run(root, "--push", "registry.example/envs")[2].count("build") == 1
+
+
 def test_loading_uses_one_archive_and_follows_a_build_that_went_nowhere(root):
     run(root)
     assert run(root, "--load", f"{root.parent}/docker loader")[2][-2:] == ["save", "loader"]

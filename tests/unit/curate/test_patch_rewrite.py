@@ -14,6 +14,7 @@ from rollyard.tasks.task import assemble
 from tests.support.task_folders import Link, Mode, snapshot, write_task
 
 DATA = {"environment/files/a": "a\n", "environment/one": "1\n"}
+COMPOSE = "environment/docker-compose.yaml"
 PICKY = {"tests/test.sh": 'if [ "$PWD" = "/" ]; then\n  echo "set a WORKDIR"\n  exit 1\nfi\n'}
 
 
@@ -104,13 +105,24 @@ def test_data_that_the_tests_link_to_stays(patch):
         ("COPY --chown=7 files /x\nWORKDIR /x", {}, "would make its folder first"),
         ("COPY files /x\nWORKDIR /x/l/y", {"environment/files/l": Link(".")}, "would make its folder first"),
         ("COPY . /a\nRUN true\nCOPY one /b", {}, "holds the Dockerfile itself"),
-        ("COPY one /", {"environment/docker-compose.yaml": ""}, "compose"),
+        ("COPY one /", {COMPOSE: "services: {main: {privileged: true}}"}, "main.privileged"),
+        ("COPY one /x/", {COMPOSE: "services: {main: {tmpfs: /x}}"}, "mounts /x"),
+        ("COPY one /", {COMPOSE: "services: {a: {image: i, volumes: ['./one:/1']}}"}, "reads the same files"),
+        ("COPY one /", {COMPOSE: "services: {a: {build: .}}"}, "reads the same files"),
+        ("COPY . /app", {COMPOSE: "services: {a: {image: i}}"}, "reads the same files"),
+        ("ARG A\nCOPY one /", {COMPOSE: "services: {main: {build: {args: [A=1]}}}"}, "with arguments"),
     ],
 )
 def test_what_cannot_move_safely_is_left_alone_with_the_reason(patch, lines, files, reason):
     done = patch(lines, files)
     assert done.moved == 0
     assert reason in done.reason
+
+
+def test_data_moves_out_of_main_beside_a_service_that_does_not_read_it(patch):
+    done = patch("COPY one /", {COMPOSE: "services: {a: {image: i, volumes: ['./files:/f']}}"})
+    manifest = assemble("t", done.files, {}).manifest
+    assert (done.moved, len(manifest.environment.placements), len(manifest.services)) == (1, 1, 1)
 
 
 @pytest.mark.parametrize(

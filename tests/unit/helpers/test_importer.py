@@ -70,7 +70,8 @@ def test_a_ref_is_pinned_to_its_commit(served, run_import, ref, commit):
 def test_nothing_of_the_importers_environment_reaches_the_dataset(run_import, tmp_path):
     assert run_import(path="./-suite/").commit
     (manifest,) = (tmp_path / "out").rglob("manifests/*")
-    assert '"KEY":"unset"' in manifest.read_text()
+    assert "the-stores-own-key" not in manifest.read_text()
+    assert '"name":"AWS_SECRET_ACCESS_KEY"' in manifest.read_text()
     (page,) = (tmp_path / "out").rglob("index/*")
     assert '"broken":[{"name":"two"' in page.read_text()
 

@@ -10,6 +10,7 @@ from rollyard.api.rollout import RunOptions
 from rollyard.api.settings import Settings
 from rollyard.attempts.classify import classify
 from rollyard.attempts.plan import AttemptId, build_plan
+from rollyard.attempts.wiring import with_variables
 from rollyard.formats import codec
 from rollyard.formats.agent import AgentPlan, Launch
 from rollyard.formats.capture import CaptureConfig
@@ -41,7 +42,16 @@ class Pod:
         self.runner = None
 
     async def plan(
-        self, script, test=PASS, *, files=None, launch=None, environment=None, isolation=None, **timeouts
+        self,
+        script,
+        test=PASS,
+        *,
+        files=None,
+        launch=None,
+        environment=None,
+        isolation=None,
+        variables=(),
+        **timeouts,
     ):
         dataset, files = f"file://{self.root}/dataset", {"tests/test.sh": test, **(files or {})}
         task = await push_inline(Store(), dataset, image="unused", instruction="Do it.", files=files)
@@ -50,7 +60,7 @@ class Pod:
         limits = {name: f"{timeouts.pop(name, 60)}s" for name in ("start", "agent", "grading")}
         plan = build_plan(
             AttemptId("test", "test", "uid", 1, f"file://{self.root}/stored", {}),
-            replace(task, environment=environment),
+            with_variables(replace(task, environment=environment), variables),
             datasets.bundle_uri(dataset, task.digest),
             AgentPlan(
                 name="a", launch=launch or Launch(command=["sh", "-c", script]), capture=CaptureConfig()

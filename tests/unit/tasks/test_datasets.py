@@ -8,6 +8,7 @@ import pytest
 from typer.testing import CliRunner
 
 from rollyard.cli.main import build
+from rollyard.formats import variables
 from rollyard.storage.store import Store, StoreError, StoreRefused
 from rollyard.tasks import bundles, datasets, folders
 from rollyard.tasks.datasets import index
@@ -127,7 +128,7 @@ def cli(*arguments):
 
 def test_list_gives_each_task_a_status_and_keeps_its_text_as_text(root):
     write_task(root / "a", {"task.toml": 'environment.docker_image = "a"\n"[red]\\u001b[2J" = 1'})
-    write_task(root / "b", {"environment/docker-compose.yaml": ""})
+    write_task(root / "b", {"environment/docker-compose.yaml": "services: {main: {privileged: true}}"})
     write_task(root / "d", {"task.toml": "["})
     listed = json.loads(cli("list", root, "-o", "json").stdout)
     assert [each["status"] for each in listed["tasks"]] == ["Ready", "Unsupported", "NeedsImage", "Broken"]
@@ -147,7 +148,9 @@ def test_push_stores_only_the_variables_that_it_was_allowed(uri, root, tmp_path,
     write_task(root / "a", {"task.toml": 'environment.env = {A = "${COLOUR:-}", B = "${MY_KEY:-}"}'})
     assert cli("push", root / "a", "--to", uri, *flags).exit_code == 0
     (manifest,) = (tmp_path / "dataset/manifests").iterdir()
-    assert list(json.loads(manifest.read_text())["environment"]["env"].values()) == stored
+    assert (
+        list(variables.settle(json.loads(manifest.read_text())["environment"]["env"], {}).values()) == stored
+    )
 
 
 def names_in(uri):
@@ -178,7 +181,7 @@ def test_tasks_from_elsewhere_go_only_when_told(uri, root, tmp_path):
 def test_a_push_of_refused_tasks_does_not_empty_a_dataset(uri, root):
     cli("push", root, "--to", uri)
     for name in "abc":
-        write_task(root / name, {"task.toml": 'environment.env.A = "${UNNAMED}"'})
+        write_task(root / name, {"task.toml": 'environment.os = "windows"'})
     assert "leave no task" in str(cli("push", root, "--to", uri).exception)
     cli("push", root, "--to", uri, "--merge")
     assert names_in(uri) == ["a", "b", "c"]

@@ -4,11 +4,9 @@ import os
 
 import pytest
 
-from rollyard.client import sources
 from rollyard.formats.task import Artifact, Collect, Healthcheck, ProcessSettings
 from rollyard.tasks import folders
 from rollyard.tasks.errors import TaskError, Unsupported
-from rollyard.tasks.harbor import templates
 from tests.support.task_folders import MINIMAL, Link, write_files, write_task
 
 EVERYTHING = """
@@ -38,15 +36,6 @@ workdir = "/srv"
 command = "true"
 retries = 9
 """
-
-
-@pytest.fixture
-def read(tmp_path_factory):
-    def read(files=None, *, toml=None, variables=None):
-        files = (files or {}) | ({} if toml is None else {"task.toml": toml})
-        return folders.read(folders.Folder("t", write_task(tmp_path_factory.mktemp("t"), files)), variables)
-
-    return read
 
 
 def test_every_setting_reaches_the_manifest(read):
@@ -153,12 +142,8 @@ def test_an_ignored_key_is_warned_of_with_the_nearest_known_one(read, toml, near
 @pytest.mark.parametrize(
     ("files", "feature"),
     [
-        ({"environment/docker-compose.yaml": ""}, "compose"),
-        ({"task.toml": 'artifacts = [{source = "/a", service = "db"}]'}, "compose"),
         ({"task.toml": 'environment.os = "Windows"'}, "windows"),
         ({"task.toml": 'environment.tpu = {type = "v4", topology = "2x2"}'}, "tpu"),
-        ({"task.toml": 'environment = {network_mode = "allowlist", allowed_hosts = ["a.b"]}'}, "allowlist"),
-        ({"task.toml": 'agent.network_mode = "no-network"'}, "network-phases"),
         ({"trajectory.json": "{}"}, "prior-trajectory"),
     ],
 )
@@ -215,34 +200,6 @@ def test_a_pipe_is_refused_without_being_opened(tmp_path):
     os.mkfifo(write_task(tmp_path) / "tests/pipe")
     with pytest.raises(TaskError, match="not a regular file"):
         folders.read(folders.Folder("t", tmp_path))
-
-
-def test_templates_never_come_from_the_process_environment(read, monkeypatch):
-    monkeypatch.setenv("COLOUR", "leaked")
-    toml = 'environment.env = {A = "${COLOUR:-red}", B = "x${COLOUR}"}'
-    assert read(toml=toml).manifest.environment.env == {"A": "red", "B": "x${COLOUR}"}
-    assert read(toml=toml, variables={"COLOUR": "blue"}).manifest.environment.env["A"] == "blue"
-    with pytest.raises(TaskError, match="--env COLOUR"):
-        read(toml='verifier.env.A = "${COLOUR}"')
-
-
-def test_only_a_named_variable_is_taken_and_that_is_said(read):
-    environ = {"COLOUR": "red", "JUDGE": "k"}
-    assert templates.named_variables([], environ) == {}
-    toml = 'verifier.env = {K = "${JUDGE}", C = "${COLOUR:-grey}"}'
-    task = read(toml=toml, variables=templates.named_variables(["JUDGE"], environ))
-    assert task.manifest.verifier.env == {"K": "k", "C": "grey"}
-    assert "$JUDGE is stored in the dataset" in task.warnings[0]
-    assert "--env COLOUR" in task.warnings[1]
-
-
-async def test_the_client_reads_tasks_without_the_shell(tmp_path, monkeypatch):
-    monkeypatch.setenv("COLOUR", "leaked")
-    write_task(tmp_path / "a", {"task.toml": 'solution.env.A = "${COLOUR:-red}"'})
-    write_task(tmp_path / "b", {"task.toml": 'solution.env.A = "${COLOUR}"'})
-    found = await sources.read_tasks(sources.find_folders([tmp_path]))
-    assert found.tasks[0].manifest.solution_env == {"A": "red"}
-    assert "--env COLOUR" in found.broken[0].reason
 
 
 def test_environment_is_uploaded_only_with_an_image_and_no_dockerfile(read):

@@ -1,6 +1,7 @@
-"""No Dockerfile and no ignore file crashes or hangs a reader. The test runner's time limit finds a hang."""
+"""No Dockerfile, ignore file or compose file crashes a reader, or outlasts the test runner's time limit."""
 
 import contextlib
+import json
 
 import pytest
 from hypothesis import given, settings
@@ -8,6 +9,7 @@ from hypothesis import strategies as st
 
 from rollyard.curate.patch.rewrite import rewrite
 from rollyard.tasks import tree as trees
+from rollyard.tasks.compose import schema
 from rollyard.tasks.errors import TaskError
 from rollyard.tasks.task import assemble
 from tests.support.task_folders import MINIMAL
@@ -79,6 +81,53 @@ def test_any_dockerfile_is_read_or_refused(start, content):
     read_and_patch(
         {"environment/Dockerfile": start + (content if isinstance(content, bytes) else content.encode())}
     )
+
+
+WORDS = [
+    "main",
+    "a",
+    "./d",
+    "..",
+    ":",
+    "/",
+    "=",
+    "$",
+    "${a",
+    ":-",
+    ":?",
+    "}",
+    "'",
+    " ",
+    "1",
+    "s",
+    "CMD",
+    "service:",
+]
+KEYS = sorted(
+    {
+        key
+        for kind in vars(schema).values()
+        for key in getattr(kind, "__struct_fields__", ())
+        if isinstance(kind, type) and kind.__module__ == schema.__name__
+    }
+)
+VALUES = st.recursive(
+    st.none() | st.lists(st.sampled_from(WORDS), max_size=5).map("".join),
+    lambda inner: (
+        st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from([*KEYS, *WORDS]), inner, max_size=3)
+    ),
+    max_leaves=5,
+)
+SERVICE = st.dictionaries(
+    st.sampled_from([*schema.ServiceSection.__struct_fields__, "extends"]), VALUES, max_size=2
+)
+
+
+@SEEDED
+@given(SERVICE, SERVICE)
+def test_any_compose_file_is_read_or_refused(main, other):
+    services = {"main": main, "a": {"image": "i"} | other}
+    read_and_patch({"environment/docker-compose.yaml": json.dumps({"services": services})})
 
 
 @pytest.mark.parametrize("path", ["tests/.harborignore", "environment/.dockerignore"])

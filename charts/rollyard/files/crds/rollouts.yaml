@@ -832,6 +832,16 @@ spec:
                         pattern: ^\S+$
                         type: string
                         description: The image to use if the task's separate verifier environment names none.
+                      serviceImages:
+                        maxProperties: 16
+                        type: object
+                        description: The images for services of its compose file that have none, by the digests
+                          of their builds.
+                        additionalProperties:
+                          maxLength: 512
+                          minLength: 1
+                          pattern: ^\S+$
+                          type: string
                     required:
                     - uri
                     - name

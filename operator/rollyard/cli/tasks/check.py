@@ -26,6 +26,8 @@ from rollyard.curate.check.summary import CheckSummary, group, summarize
 from rollyard.curate.check.variants import CheckedTask, prepare_all
 from rollyard.curate.check.verdicts import TaskVerdict
 from rollyard.tasks.datasets.changes import WouldLoseTasks
+from rollyard.tasks.datasets.index import entry_of
+from rollyard.tasks.datasets.selection import check_variables
 from rollyard.tasks.folders import Folder
 
 
@@ -71,6 +73,8 @@ def command(
     exclude: launch.Exclude = None,
     limit: launch.Limit = None,
     env: shared.Env = None,
+    no_host_env: shared.NoHostEnv = False,
+    secret: launch.Secret = None,
     agent_timeout: launch.AgentTimeout = None,
     require_file: launch.RequireFile = None,
     template: launch.Template = None,
@@ -84,17 +88,23 @@ def command(
     """
     settings = {
         name.strip().title(): launch.run_options(
-            template, agent_timeout=agent_timeout, require_files=require_file, isolation=name or None
+            template,
+            agent_timeout=agent_timeout,
+            require_files=require_file,
+            isolation=name or None,
+            secrets=secret or (),
         )
         for name in (isolation or "").strip(",").split(",")
     }
     chosen = sources.find_folders(tasks, launch.selection(include, exclude, None))
     source = os.pathsep.join(sorted(str(Path(path).resolve()) for path in tasks))
 
-    variables, rules = shared.variables(env), CheckRules(repeats, nop_limit)
+    variables, rules = shared.variables(env, no_host_env), CheckRules(repeats, nop_limit)
 
     async def run(progress: ProgressDisplay) -> tuple[CheckSummary, WouldLoseTasks | None]:
         read = _read(chosen, limit, variables, progress)
+        rows = (entry_of(variant.task.manifest) for task in read for variant in task.variants)
+        check_variables(rows, launch.variable_names(next(iter(settings.values()))))
         for key in by or []:  # what is wrong with an option should not come to light after every pod has run
             group(read, key)
         async with Client(namespace, context) as client:

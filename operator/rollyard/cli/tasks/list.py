@@ -50,6 +50,10 @@ def _print(tasks: Collection[ListedTask], counts: Counter[Readiness], folder: Pa
     for task in tasks:
         solution = "-" if task.reason else "yes" if task.has_solution else "no"
         detail = task.reason or task.image or f"to build: {task.environment_digest}"
+        detail += f", and {counted(len(task.unbuilt_services), 'service')} to build" * bool(
+            task.unbuilt_services
+        )
+        detail += f"; needs {', '.join(task.needs)}" * bool(task.needs)
         print(printing.plain(f"{task.name:{width}}  {task.status:11}  {solution:8}  {detail}"), flush=True)
     for line in shared.grouped("warning", ((task.name, each) for task in tasks for each in task.warnings)):
         printing.note(line)

@@ -81,6 +81,7 @@ def command(
     ] = None,
     concurrency: Annotated[int, typer.Option(min=1, max=256, help="Uploads at a time.")] = 16,
     env: shared.Env = None,
+    no_host_env: shared.NoHostEnv = False,
     strict: shared.Strict = False,
     namespace: options.Namespace = None,
     context: options.Context = None,
@@ -97,7 +98,7 @@ def command(
         raise RollyardError("--store-option takes KEY=VALUE, such as endpoint=http://127.0.0.1:8333")
     store_options = dict(each.split("=", 1) for each in store_option or [])
     destination = PushDestination(to, store_options if direct or store_options else None, namespace, context)
-    total, variables = sum(1 for _ in folders.find(folder)), shared.variables(env)
+    total, variables = sum(1 for _ in folders.find(folder)), shared.variables(env, no_host_env)
     pushed: DiskMap[ListedTask] = DiskMap()
     locator, numbers = folders.locator(folder, itertools.islice(folders.find(folder), 1)), itertools.count(1)
     policy = datasets.PushPolicy(locator, merge=merge, overwrite=overwrite)

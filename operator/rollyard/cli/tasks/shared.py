@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from rollyard.tasks.harbor import templates
+from rollyard.util.errors import RollyardError
 from rollyard.util.text import counted, listed
 
 NAMED = 10
@@ -20,14 +21,21 @@ Env = Annotated[
         help="Give the tasks' ${NAME} this value, or the shell's. A push stores it. Repeatable.",
     ),
 ]
+NoHostEnv = Annotated[
+    bool, typer.Option("--no-host-env", help="Take nothing from the shell: --env then needs NAME=VALUE.")
+]
 OverwriteDataset = Annotated[
     bool, typer.Option("--overwrite", help="Also drop or replace tasks that were pushed from another folder.")
 ]
 Strict = Annotated[bool, typer.Option("--strict", help="Exit with 1 unless every task is ready to run.")]
 
 
-def variables(named: list[str] | None) -> dict[str, str]:
+def variables(named: list[str] | None, no_host_env: bool = False) -> dict[str, str]:
     """The values that --env names."""
+    if no_host_env and (bare := next((each for each in named or () if "=" not in each), None)):
+        raise RollyardError(
+            f"--env {bare} takes the shell's value, which --no-host-env forbids: write {bare}=VALUE"
+        )
     return templates.named_variables(named or [], os.environ)
 
 

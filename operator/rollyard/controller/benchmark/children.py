@@ -66,7 +66,7 @@ def build_rollout(plan: BenchmarkPlan, template: Template | None, slot: Slot) ->
     metadata = given.get("metadata", {})
     agent, task = plan.agents[slot.agent], plan.tasks[slot.task]
     dataset = {"uri": plan.dataset, "name": task.name, "digest": task.digest}
-    images = {"image": task.image, "verifierImage": task.verifier_image}
+    images = {"image": task.image, "verifierImage": task.verifier_image, "serviceImages": task.service_images}
     annotations = {names.SLOT_ANNOTATION: slot.name, names.AGENT_ANNOTATION: agent.name}
     if plan.pinned is not None:
         annotations[names.PINNED_ANNOTATION] = codec.encode(plan.pinned).decode()

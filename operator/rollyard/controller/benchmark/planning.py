@@ -18,7 +18,7 @@ from rollyard.formats.benchmark import PLAN, BenchmarkPlan, GitOrigin, PlannedAg
 from rollyard.kube.client import AGENT_SPECS, Object
 from rollyard.storage import layout
 from rollyard.tasks import datasets
-from rollyard.tasks.datasets.selection import NothingToRun, select_tasks
+from rollyard.tasks.datasets.selection import NothingToRun, check_variables, select_tasks
 from rollyard.tasks.errors import TaskError
 from rollyard.util.errors import RollyardError
 from rollyard.util.timestamps import timestamp
@@ -34,7 +34,7 @@ async def write_plan(
 ) -> None:
     """Resolves and stores the plan. Another operator's would stand, so the caller reads it back."""
     namespace, name, uid = (item["metadata"][key] for key in ("namespace", "name", "uid"))
-    agents = await _agents(context, namespace, spec)
+    agents, options = await _agents(context, namespace, spec), spec.template and spec.template.spec
     await context.check_store(namespace)
     origin = GitOrigin(**spec.dataset.origin.dump()) if spec.dataset and spec.dataset.origin else None
     if spec.git:
@@ -46,11 +46,12 @@ async def write_plan(
     try:
         index = await datasets.read_index(context.stores[namespace], dataset)
         tasks, broken = select_tasks(index, spec.select, spec.images or {}, builds=builds)
+        chosen, variables = {task.name for task in tasks}, (options and options.variables) or ()
+        check_variables((row for row in index.tasks if row.name in chosen), {each.name for each in variables})
     except NothingToRun as error:
         raise PlanError(error.reason, str(error)) from error
     except (TaskError, codec.FormatError) as error:
         raise PlanError("DatasetUnreadable", str(error)) from error
-    options = spec.template and spec.template.spec
     given, settings = options.dump() if options else {}, context.settings
     plan = BenchmarkPlan(
         namespace=namespace,

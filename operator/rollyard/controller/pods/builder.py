@@ -6,9 +6,10 @@ from rollyard.api.agent import AgentSpec
 from rollyard.api.rollout import PodOptions, RunOptions
 from rollyard.api.settings import Settings, Tenant
 from rollyard.attempts.plan import deadline_seconds
-from rollyard.controller.pods import resources
+from rollyard.controller.pods import resources, services
 from rollyard.controller.pods.hardening import our_container, pod_defaults
 from rollyard.controller.pods.model_secrets import add_model_secrets
+from rollyard.controller.pods.variables import add_variables, secret_keys
 from rollyard.controller.pods.volumes import add_toolchain, gvisor_hints, mount
 from rollyard.formats import codec
 from rollyard.formats import pod as paths
@@ -86,6 +87,9 @@ def build_pod(
     spec["securityContext"]["sysctls"] = _SYSCTLS
     if toolchain:
         add_toolchain(spec, toolchain, settings)
+    keys = secret_keys(options)
+    add_variables(spec, plan, keys)
+    services.add_services(spec, plan, variable, keys, settings, tenant)
     if guard:
         spec["initContainers"] = [
             guard | {"resources": capture["resources"]},
@@ -102,12 +106,13 @@ def _metadata(plan: Plan, draft: Result, options: RunOptions, settings: Settings
         names.ROLE_LABEL: "rollout",
         names.ROLLOUT_LABEL: names.shorten(plan.name),
         names.ATTEMPT_LABEL: str(plan.attempt),
-        names.NETWORK_LABEL: "public" if has_network(plan) else "none",
+        names.NETWORK_LABEL: "public" if has_network(plan) else "proxy" if plan.egress_proxy else "none",
     }
     annotations = {
         names.ROLLOUT_ANNOTATION: plan.name,
         names.RECORD_ANNOTATION: codec.encode(draft).decode(),
         names.DISK_LIMIT_ANNOTATION: str(disk),
+        **services.annotations(plan),
         "kubectl.kubernetes.io/default-container": names.CAPTURE_CONTAINER,
     }
     # A scale-down would throw away the agent's work so far.

@@ -77,7 +77,8 @@ def gvisor_hints(spec: Object) -> dict[str, str]:
     """
     if "runtimeClassName" not in spec:
         return {}
-    users = Counter(each["name"] for container in spec["containers"] for each in container["volumeMounts"])
+    services = [each for each in spec.get("initContainers", ()) if each.get("restartPolicy")]
+    users = Counter(each["name"] for box in (*services, *spec["containers"]) for each in box["volumeMounts"])
     shared = [
         volume["name"] for volume in spec["volumes"] if "emptyDir" in volume and users[volume["name"]] > 1
     ]

@@ -23,8 +23,10 @@ from rollyard.storage.store import Store
 
 
 def _folder_of(rollout: RolloutView) -> str:
-    """Where its control's files go."""
-    return control_folder(rollout.artifacts, rollout.status.task_digest, in_benchmark=rollout.shares_folder)
+    """Where its control's files go. One with a Secret is not shared: a judge can go down at any time."""
+    has_secret = any("secretKeyRef" in each for each in rollout.spec.get("variables", ()))
+    shared = rollout.shares_folder and not has_secret
+    return control_folder(rollout.artifacts, rollout.status.task_digest, in_benchmark=shared)
 
 
 async def load(store: Store, rollout: RolloutView) -> tuple[str, Control | None]:

@@ -12,7 +12,7 @@ from rollyard.formats.task import Environment, Service, TaskManifest
 from rollyard.kube.client import Object
 from rollyard.storage import layout
 from rollyard.storage.store import Store
-from rollyard.tasks.harbor.environments import started_with
+from rollyard.tasks.harbor.environments import entrypoint_with
 
 
 async def with_built_images(
@@ -58,7 +58,7 @@ def _filled(task: TaskManifest, built: Mapping[str, BuiltImage]) -> TaskManifest
         """The runner starts its ENTRYPOINT and takes its USER, which the Dockerfile alone may not show."""
         if environment.image or not (image := built.get(environment.digest or "")):
             return environment
-        entrypoint = environment.entrypoint or started_with(image.entrypoint)
+        entrypoint = entrypoint_with(environment, image.entrypoint)
         return replace(
             environment, image=image.image, user=environment.user or image.user, entrypoint=entrypoint
         )

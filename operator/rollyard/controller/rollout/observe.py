@@ -9,6 +9,7 @@ from rollyard.api import names
 from rollyard.attempts.classify import is_graded
 from rollyard.attempts.controls import Control
 from rollyard.attempts.pod_facts import PodFacts, read_pod
+from rollyard.attempts.services import ServiceExit
 from rollyard.attempts.starting import GATED
 from rollyard.controller.rollout import controls
 from rollyard.controller.rollout.finalize import DELETED
@@ -66,6 +67,9 @@ async def observe(context: Context, rollout: RolloutView, pod: Object | None) ->
         report = await store.load(report_uri, Report)
         if report and report.control and report.agent and not is_graded(report):
             folder, control = await controls.load(store, rollout)
+    if attempt and facts and facts.service_exits and (report or isinstance(state, Over)):
+        facts = await _with_service_logs(context, rollout.namespace, attempt.pod_name, facts)
+        state = _progress(context, rollout, facts) if isinstance(state, Over) and not facts.started else state
     cancelled, agent = _cancelled(context, rollout), _agent(context, rollout)
     return Observed(rollout, cancelled, agent, result, pod, facts, state, report, control, folder)
 
@@ -97,6 +101,29 @@ async def _checked_progress(context: Context, rollout: RolloutView, facts: PodFa
         context.now() + _ASK_EVERY,
     )
     return state._replace(until=min(state.until or due, due)) if isinstance(state, Wait) else state
+
+
+async def _with_service_logs(context: Context, namespace: str, pod: str, facts: PodFacts) -> PodFacts:
+    """The status has a service's last lines only if its exit code was not 0."""
+
+    async def with_log(ended: ServiceExit) -> ServiceExit:
+        is_over = facts.container(ended.container).state == "terminated"
+        query = {
+            "container": ended.container,
+            "tailLines": "20",
+            "limitBytes": "16384",
+            "previous": str(not is_over),
+        }
+        with contextlib.suppress(KubeError, TimeoutError):
+            async with asyncio.timeout(_KUBELET_SECONDS):
+                log = await context.kube.send("GET", f"{PODS.path(namespace, pod)}/log", params=query)
+            return replace(ended, log=log.decode(errors="replace"))
+        return ended
+
+    exits = [
+        each if each.log or each.terms.has_secret else await with_log(each) for each in facts.service_exits
+    ]
+    return replace(facts, service_exits=tuple(exits))
 
 
 async def _peek(store: Store, uri: str) -> Report | None:

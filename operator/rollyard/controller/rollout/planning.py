@@ -16,6 +16,7 @@ from rollyard.api.settings import Tenant
 from rollyard.attempts.plan import AttemptId, build_plan, isolation_of
 from rollyard.attempts.regrade import keeping_work
 from rollyard.attempts.starting import Obstacle
+from rollyard.attempts.wiring import agent_has_network, with_variables
 from rollyard.controller.pods.builder import build_pod, has_network, plan_variable, toolchain_image
 from rollyard.controller.pods.builds import Builds
 from rollyard.controller.pods.network_check import Clearance, NetworkCheck
@@ -68,13 +69,14 @@ class Planner:
             spec.task.dataset.digest = status.task_digest or spec.task.dataset.digest
         dataset, task = await self._task(spec.task, tenant, store)
         status.task_digest = task.digest
+        task = with_variables(task, spec.variables or ())
         built = await with_built_images(self.builds, rollout, benchmark, store, dataset, task)
         if isinstance(built, Obstacle):
             return built
         task = built
         isolation, toolchain = isolation_of(task, spec), bool(toolchain_image(agent, settings))
         verifier = task.verifier_environment if isolation == "Separate" else None
-        network = task.environment.network and (not verifier or verifier.network)
+        network = (task.environment.network and (not verifier or verifier.network)) or agent_has_network(task)
         if agent.folder:
             check_dataset(agent.folder.uri, tenant)
         prepared = prepare(
@@ -170,9 +172,15 @@ def _with_images(task: TaskManifest, source: DatasetTask) -> TaskManifest:
     def filled(environment: Environment, image: str | None) -> Environment:
         return msgspec.structs.replace(environment, image=environment.image or image)
 
-    verifier = task.verifier_environment
+    verifier, images = task.verifier_environment, source.service_images or {}
     return msgspec.structs.replace(
         task,
         environment=filled(task.environment, source.image),
         verifier_environment=verifier and filled(verifier, source.verifier_image),
+        services=[
+            msgspec.structs.replace(
+                each, environment=filled(each.environment, images.get(each.environment.digest or ""))
+            )
+            for each in task.services
+        ],
     )

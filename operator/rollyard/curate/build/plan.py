@@ -9,6 +9,7 @@ from rollyard.formats.codec import Message
 from rollyard.tasks import folders
 from rollyard.tasks import tree as trees
 from rollyard.tasks.dockerfile import build_context
+from rollyard.tasks.dockerfile.build_context import BuildContext
 from rollyard.tasks.errors import TaskError, Unsupported
 from rollyard.tasks.folders import Folder
 from rollyard.tasks.harbor import config as configs
@@ -21,6 +22,7 @@ from rollyard.util.errors import RollyardError
 from rollyard.util.text import printable
 
 LOADED = "localhost/rollyard-environment"
+CHANGED = "it changed while the build was running: run the build again"
 UNDELIVERED = "localhost/rollyard-unpublished"
 _REPOSITORY = re.compile(r"([A-Za-z0-9.-]+(:\d+)?/)?[a-z0-9][a-z0-9._-]*(/[a-z0-9][a-z0-9._-]*)*")
 
@@ -56,6 +58,15 @@ class ImageUse:
     table: str
     folder: str
     named: str | None  # the image that it has now
+    service: str | None = None
+
+    def build_context(self) -> BuildContext:
+        """Reads it afresh, since a plan holds no task's files."""
+        files = trees.scan(self.task.path)
+        for each in environments.definitions(read_config(files)[0], files):
+            if (each.folder, each.service) == (self.folder, self.service) and each.build:
+                return each.build
+        raise TaskError(CHANGED)
 
 
 @dataclass
@@ -116,7 +127,9 @@ def _add(plan: BuildPlan, task: Folder, naming: ImageNaming, everything: bool) -
         if definition.named == group.image and not everything:
             group.inherited = read_images(files).get(group.image) or definition.build.declared
         else:
-            group.waiting.append(ImageUse(task, definition.table, definition.folder, definition.named))
+            group.waiting.append(
+                ImageUse(task, definition.table, definition.folder, definition.named, definition.service)
+            )
 
 
 def _is_settled(definition: Definition, naming: ImageNaming) -> bool:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from rollyard.curate.build import engines, record
 from rollyard.curate.build.engines import BuildEngine, BuildError
-from rollyard.curate.build.plan import ImageGroup, TaskProblem
+from rollyard.curate.build.plan import CHANGED, ImageGroup, TaskProblem
 from rollyard.formats.codec import Message
 from rollyard.tasks import contents, folders, text
 from rollyard.tasks import tree as trees
@@ -83,9 +83,8 @@ class Builder:
         self.tick(f"building {group.image} for {first.task.name}")
         try:
             with folders.file_errors(), tempfile.TemporaryDirectory(prefix="rollyard-") as scratch:
-                build = build_context.read(trees.scan(first.task.path), first.folder)
-                if build is None or build.digest != group.digest:
-                    raise TaskError("it changed while the build was running: run the build again")
+                if (build := first.build_context()).digest != group.digest:
+                    raise TaskError(CHANGED)
                 contents.refuse_pointers(build.used)
                 dockerfile, context = Path(scratch, build_context.FILE), Path(scratch, "context")
                 dockerfile.write_bytes(text.plain(build.source, build_context.FILE).encode())

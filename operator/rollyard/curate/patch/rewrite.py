@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from rollyard.curate.patch import copies, preamble, workdirs
+from rollyard.curate.patch import compose, copies, preamble, workdirs
 from rollyard.curate.patch.copies import Move
 from rollyard.formats import codec
 from rollyard.tasks import bundles, contents
@@ -37,24 +37,34 @@ class Rewritten:
 def rewrite(task: Tree, *, with_preamble: bool = False) -> Rewritten:
     """Moves what data can move out of the image. Patching the result again changes nothing."""
     config, _ = read_config(task)
-    before = environments.definitions(config, task)
+    try:
+        before = environments.definitions(config, task)
+    except Unsupported as error:
+        return Rewritten(task, 0, None, str(error), [], [])
     if needs := features.unsupported(config, task):
         return Rewritten(task, 0, None, str(Unsupported(needs)), before, before)
     steps.instructions(config, task)
     files, build = task, before[0].build
     moves: list[Move] = []
     reason = warning = None
-    workdir = workdirs.needed(task, config, build)
+    project = before[0].project
+    workdir = (
+        None if project and compose.sets_up_main(project, task) else workdirs.needed(task, config, build)
+    )
     if build:
         contents.refuse_pointers(build.used)  # in the copy, `git lfs pull` could no longer mend it
         user = build.dockerfile.final.user if config.agent.user is None else config.agent.user
         moves, reason = copies.movable(build)
         try:
+            if moves and project:
+                compose.check_moves(project, task, moves)
             if moves and with_preamble:
                 _check_preamble(build, moves, user)
             files = _moved(task, build, moves, workdir) if moves else task
         except (copies.CannotMove, TaskError) as why:
             moves, reason = [], str(why)
+    if moves and project and not compose.reads_the_same(task, files):
+        files, moves, reason = task, [], "its compose file reads the same files"
     if moves and config.environment.docker_image:
         files = _with_key(files, "docker_image", None)
     if workdir:

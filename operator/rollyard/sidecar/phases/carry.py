@@ -25,6 +25,7 @@ def declared(task: TaskManifest, workdir: str, paths: PodPaths) -> list[Artifact
     found = [
         replace(each, source="/" + posixpath.normpath(posixpath.join(workdir, each.source)).lstrip("/"))
         for each in task.artifacts
+        if not each.service
     ]
     if all(each.source != paths.artifacts for each in found):
         found.insert(0, Artifact(source=paths.artifacts))

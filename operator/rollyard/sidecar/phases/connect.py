@@ -8,7 +8,7 @@ from socket import socket
 from rollyard.formats.outcomes import Outcome
 from rollyard.formats.plan import Phase
 from rollyard.formats.report import PhaseResult
-from rollyard.sidecar import runner_client, transfers
+from rollyard.sidecar import runner_client, transfers, variables
 from rollyard.sidecar.attempt import Attempt
 from rollyard.sidecar.container import Container
 from rollyard.sidecar.errors import AttemptFailed, NeedsVolumes
@@ -27,6 +27,7 @@ async def connect(attempt: Attempt, phase: Phase, _: PhaseResult) -> None:
         await transfers.check_open(plan, attempt.store)
         await transfers.fetch_bundle(plan, attempt.store, attempt.bundle)
         await attempt.recording.start(await read_model_secrets(attempt.paths.model_key, plan.agent.model))
+        await variables.hand_out(attempt)
     except AttemptFailed:
         # A runner that was never answered would keep the pod running until it gave up.
         with contextlib.suppress(AttemptFailed):

@@ -43,6 +43,9 @@ class IndexedTask(Message, kw_only=True):
     environment_digest: str | None = None
     verifier_image: str | None = None  # both None without a separate verifier environment
     verifier_environment_digest: str | None = None
+    unbuilt_services: list[str] = []  # the digests of the services that have no image
+    needs: list[str] = []  # the variables that a Rollout must give
+    optional_variables: list[str] = []
     separate: bool = False
     has_solution: bool = False
     metadata: dict[str, Any] = {}
@@ -50,7 +53,8 @@ class IndexedTask(Message, kw_only=True):
 
     @property
     def lacks_image(self) -> bool:
-        return not self.image or bool(self.verifier_environment_digest and not self.verifier_image)
+        unbuilt_verifier = self.verifier_environment_digest and not self.verifier_image
+        return not self.image or bool(unbuilt_verifier or self.unbuilt_services)
 
 
 class Broken(Message, kw_only=True):
@@ -87,6 +91,11 @@ def entry_of(manifest: TaskManifest) -> IndexedTask:
         environment_digest=manifest.environment.digest,
         verifier_image=grading.image if grading else None,
         verifier_environment_digest=grading.digest if grading else None,
+        unbuilt_services=[
+            each.environment.digest or "" for each in manifest.services if not each.environment.image
+        ],
+        needs=[each.name for each in manifest.variables if each.required],
+        optional_variables=[each.name for each in manifest.variables if not each.required],
         separate=manifest.separate,
         has_solution=manifest.has_solution,
         metadata=manifest.metadata,

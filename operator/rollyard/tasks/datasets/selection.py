@@ -2,19 +2,21 @@
 
 import fnmatch
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import TypeVar
 
 from rollyard.api.benchmark import Select
+from rollyard.formats import variables
 from rollyard.formats.benchmark import BrokenTask, PlannedTask
 from rollyard.tasks.datasets.index import Broken, Index, IndexedTask, rows_of
 from rollyard.tasks.errors import TaskError
+from rollyard.util.text import listed
 
 T = TypeVar("T")
 
 
 class NothingToRun(TaskError):
-    """No selected task can run. `reason` is EmptySelection or NoRunnableTask."""
+    """No selected task can run. `reason` is EmptySelection, NoRunnableTask or MissingVariable."""
 
     def __init__(self, reason: str, message: str) -> None:
         super().__init__(message)
@@ -58,6 +60,16 @@ def select_tasks(
     return tasks, broken
 
 
+def check_variables(rows: Iterable[IndexedTask], given: Collection[str]) -> None:
+    """Raises NothingToRun if any of the tasks needs a variable that is not among those `given`."""
+    lacking = {
+        row.name: names for row in rows if (names := [each for each in row.needs if each not in given])
+    }
+    if lacking:
+        names = sorted({name for each in lacking.values() for name in each})
+        raise NothingToRun("MissingVariable", f"{listed(list(lacking))}: {variables.missing(names)}")
+
+
 def _matcher(patterns: list[str]) -> Callable[[str], bool]:
     """A name always matches itself, even one that holds brackets."""
     exact, expression = set(patterns), re.compile("|".join(map(fnmatch.translate, patterns)) or "(?!)")
@@ -73,7 +85,9 @@ def _plan(
         None if row.image else row.environment_digest,
         None if row.verifier_image else row.verifier_environment_digest,
     ]
-    missing = next((digest for digest in unbuilt if digest and digest not in images), None)
+    missing = next(
+        (digest for digest in (*unbuilt, *row.unbuilt_services) if digest and digest not in images), None
+    )
     if missing and not builds:
         reason = (
             "it has no image: set the chart's builds.repository, run `rollyard tasks build`, or name one in "
@@ -82,7 +96,12 @@ def _plan(
         return BrokenTask(name=name, reason=reason)
     image, verifier_image = (images.get(digest) if digest else None for digest in unbuilt)
     return PlannedTask(
-        name=name, digest=row.digest, image=image, verifier_image=verifier_image, metadata=row.metadata
+        name=name,
+        digest=row.digest,
+        image=image,
+        verifier_image=verifier_image,
+        service_images={each: images[each] for each in row.unbuilt_services if each in images},
+        metadata=row.metadata,
     )
 
 

@@ -1,5 +1,6 @@
 """What an image is built from: a Dockerfile, and the part of its context that it reads."""
 
+import posixpath
 import re
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -105,16 +106,17 @@ def is_built(image: str) -> bool:
     return bool(_OWN_TAG.search(image))
 
 
-def read(task: Tree, folder: str) -> BuildContext | None:
-    """From a task's environment/ or tests/. None if it has no Dockerfile."""
-    source = trees.read(task, f"{folder}/{FILE}", parser.MAX_BYTES)
+def read(
+    task: Tree, folder: str, path: str | None = None, source: bytes | None = None
+) -> BuildContext | None:
+    """A folder of a task, with its Dockerfile, or the one at `path`, or `source`. None if there is none."""
+    path = path or f"{folder}/{FILE}"
+    source = source or trees.read(task, path, parser.MAX_BYTES)
     if source is None:
         return None
     context = trees.below(task, trees.follow(task, folder))
-    for name in IGNORE_FILES:
-        if (rules := trees.read(task, f"{folder}/{name}", wildcards.MAX_IGNORE_BYTES)) is not None:
-            context = patterns.without_ignored(context, text.plain(rules, f"{folder}/{name}"))
+    for name in (f"{path}.dockerignore", posixpath.join(folder, ".dockerignore")):
+        if (rules := trees.read(task, name, wildcards.MAX_IGNORE_BYTES)) is not None:
+            context = patterns.without_ignored(context, text.plain(rules, name))
             break
-    return BuildContext(
-        source, parser.parse(source, f"{folder}/{FILE}"), scripts.mended(task, folder, context)
-    )
+    return BuildContext(source, parser.parse(source, path), scripts.mended(task, folder, context))

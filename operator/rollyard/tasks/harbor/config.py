@@ -195,7 +195,7 @@ def parse(data: bytes) -> tuple[TaskConfig, list[str]]:
     except RecursionError as error:
         raise TaskError(f"{FILE} is nested more than {_MAX_NESTING} deep, the limit") from error
     except msgspec.ValidationError as error:
-        raise TaskError(f"{FILE}: {_explain(error)}") from error
+        raise TaskError(f"{FILE}: {explain(error)}") from error
     except ValueError as error:
         raise TaskError(f"{FILE} is not valid TOML: {error}") from error
     for artifact in config.declared_artifacts():
@@ -203,7 +203,8 @@ def parse(data: bytes) -> tuple[TaskConfig, list[str]]:
     return config, list(itertools.islice(_ignored(table, config, ""), _MAX_WARNINGS))
 
 
-def _explain(error: msgspec.ValidationError) -> str:
+def explain(error: msgspec.ValidationError) -> str:
+    """The key at fault, and what is wrong with it."""
     problem, _, place = str(error).partition(" - at ")
     problem = re.sub(r"Expected `str` matching regex .*", "holds a character that is not allowed", problem)
     problem = problem.replace(" | null", "").replace("`object`", "a table").replace("Object", "The table is")

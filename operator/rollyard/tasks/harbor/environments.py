@@ -1,23 +1,29 @@
 """The agent's environment and the verifier's, from task.toml and the Dockerfiles."""
 
+import dataclasses
 import posixpath
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from rollyard.formats.task import Environment, Healthcheck, Placement
+from msgspec.structs import replace
+
+from rollyard.formats.task import Environment, Healthcheck, Placement, Service
 from rollyard.tasks import tree as trees
+from rollyard.tasks.compose import project as projects
+from rollyard.tasks.compose.document import OTHER_FILE
+from rollyard.tasks.compose.project import Project
+from rollyard.tasks.compose.schema import MAIN
 from rollyard.tasks.dockerfile import build_context
 from rollyard.tasks.dockerfile.build_context import BuildContext
 from rollyard.tasks.errors import TaskError
 from rollyard.tasks.harbor import config as configs
-from rollyard.tasks.harbor import features, mcp, templates
-from rollyard.tasks.images import Inherited, read_images
+from rollyard.tasks.harbor import mcp, templates
+from rollyard.tasks.images import Inherited, read_images, read_service_images
 from rollyard.tasks.placements import Place, read_placements
 from rollyard.tasks.tree import Tree
 
 EMPTY = "empty"  # a folder of the bundle, the source of a placement that only makes a folder
 MOUNTED = ("/tests", "/solution", "/logs", "/setup_files", "/rollyard")
-_OTHER_COMPOSE = "docker-compose.yml"  # Harbor runs only the .yaml, which is refused
 _KEEP_ALIVE = ("sh", "-c", "sleep infinity")  # Harbor replaces CMD with this, so ENTRYPOINT receives it
 
 
@@ -29,26 +35,65 @@ class Definition:
     folder: str
     named: str | None
     build: BuildContext | None
+    project: Project | None = None  # the folder's compose file
+    service: str | None = None  # the one of its services that this is for, unless that is `main`
 
     @property
     def image(self) -> str | None:
         return None if self.named and self.build and self.build.outdates(self.named) else self.named
 
 
-def definitions(config: configs.TaskConfig, task: Tree) -> list[Definition]:
-    """The agent's, and then the verifier's if it has an image of its own, which carries the tests."""
-    image = config.environment.docker_image or None
-    found = [Definition("environment", "environment", image, build_context.read(task, "environment"))]
+def definitions(
+    config: configs.TaskConfig, task: Tree, variables: Mapping[str, str] | None = None
+) -> list[Definition]:
+    """The agent's; the verifier's if it has an image of its own, which carries the tests; and each service's.
+
+    Raises Unsupported for a compose file that a pod cannot run.
+    """
+
+    def define(table: str, folder: str, settings: configs.EnvironmentTable | None) -> Definition:
+        named = (settings and settings.docker_image) or None
+        if not (project := projects.read(task, folder, settings or config.environment, variables or {})):
+            return Definition(table, folder, named, build_context.read(task, folder))
+        image, build, _ = project.sources[MAIN]
+        # Beside a build, `image` is only the name that Compose gives to the result.
+        is_a_tag = build and (not named or build_context.is_built(named) or project.file.services[MAIN].build)
+        return Definition(table, folder, named if is_a_tag else image or named, build, project)
+
+    found = [define("environment", "environment", config.environment)]
     if config.separate:
-        own = config.verifier.environment
-        image, build = (own.docker_image or None) if own else None, build_context.read(task, "tests")
-        if image or build:
-            found.append(Definition("verifier.environment", "tests", image, build))
+        own = define("verifier.environment", "tests", config.verifier.environment)
+        found += [own] if own.named or own.build else []
+    if project := found[0].project:
+        recorded = read_service_images(task)
+        for name in (each.name for each in project.services):
+            source = project.sources[owner := project.sources[name].like or name]
+            named = recorded.get(name) if source.build else source.named
+            own = Definition("environment", "environment", named, source.build)
+            found.append(
+                dataclasses.replace(found[0] if owner == MAIN else own, project=project, service=name)
+            )
+    return found
+
+
+def describe_services(definitions: Iterable[Definition], warnings: list[str]) -> list[Service]:
+    """In the order to start them."""
+    found = []
+    for each in definitions:
+        if each.project and each.service:
+            service = next(one for one in each.project.services if one.name == each.service)
+            digest = each.build.digest if each.build else None
+            found.append(
+                replace(service, environment=replace(service.environment, image=each.image, digest=digest))
+            )
+            if each.named and not each.image:
+                warnings.append(
+                    f"{each.service} has changed since its image was built: run `rollyard tasks build`"
+                )
     return found
 
 
 def describe(
-    config: configs.TaskConfig,
     settings: configs.EnvironmentTable,
     definition: Definition,
     task: Tree,
@@ -59,14 +104,14 @@ def describe(
     if not (build or image):
         raise TaskError("has no environment: add environment/Dockerfile, or docker_image under [environment]")
     warnings += _warnings(definition)
-    if build and _OTHER_COMPOSE in build.files and _OTHER_COMPOSE not in build.used:
-        warnings.append(f"{definition.folder}/{_OTHER_COMPOSE} is ignored: none of its services is started")
+    if build and not definition.project and OTHER_FILE in build.files.keys() - build.used.keys():
+        warnings.append(f"{definition.folder}/{OTHER_FILE} is ignored, since it has no service named main")
     built = read_images(task).get(image or "") or (build.declared if build else Inherited())
     if settings.workdir and not posixpath.isabs(settings.workdir):
         raise TaskError(f"task.toml: workdir must be an absolute path, and is {settings.workdir!r}")
     is_main = definition.folder == "environment"
     uploads = is_main and not build and trees.below(task, trees.follow(task, "environment"))
-    return Environment(
+    environment = Environment(
         image=image,
         digest=build.digest if build else None,
         workdir=settings.workdir or None,
@@ -82,10 +127,23 @@ def describe(
         storage_mb=settings.storage_mb or None,
         gpus=settings.gpus or None,
         gpu_types=settings.gpu_types,
-        network=features.network_modes(config)[0] == "public",
         mcp_servers=mcp.servers(settings),
         skills_dir=settings.skills_dir or None,
     )
+    if not (project := definition.project):
+        return environment
+    if project.file.unset:
+        name = project.file.unset[0]
+        raise TaskError(f"{project.file.path} needs ${name} when the task is read: pass --env {name}=VALUE")
+    warnings += project.warnings
+    return projects.over_main(project, environment, built.entrypoint, _KEEP_ALIVE, task)
+
+
+def entrypoint_with(environment: Environment, of_image: list[str]) -> list[str]:
+    """What a sandbox starts, once its image has shown an ENTRYPOINT that the task's files did not."""
+    if environment.command and environment.entrypoint == environment.command:
+        return [*filter(None, of_image), *environment.command]
+    return environment.entrypoint or started_with(of_image)
 
 
 def started_with(entrypoint: list[str]) -> list[str]:

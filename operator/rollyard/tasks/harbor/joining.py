@@ -4,10 +4,9 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from rollyard.formats.task import Step, TaskManifest, Variable
+from rollyard.formats.task import Step, TaskManifest
 from rollyard.tasks import contents
 from rollyard.tasks import tree as trees
-from rollyard.tasks.errors import Unsupported
 from rollyard.tasks.harbor import environments, steps
 from rollyard.tasks.harbor.config import TaskConfig
 from rollyard.tasks.placements import SETUP_FILES
@@ -20,8 +19,6 @@ _OF_A_STEP = (contents.INSTRUCTION, "tests", "solution", steps.WORKDIR)
 def join(config: TaskConfig, parts: Sequence[tuple[TaskManifest, Tree]]) -> tuple[TaskManifest, Tree]:
     """The bundle has a folder for each step, by its number, beside what the sandbox starts with."""
     manifests = [manifest for manifest, _ in parts]
-    if len({manifest.environment.network for manifest in manifests}) > 1:
-        raise Unsupported({"network-phases": "[[steps]] that differ in their network_mode"})
     # Placed data is kept out of setup_files/ if any step's agent must not see it there.
     base, shared = min(parts, key=lambda part: len(trees.below(part[1], SETUP_FILES)))
     bundle = {path: entry for path, entry in shared.items() if not _is_of_a_step(path)}
@@ -46,15 +43,11 @@ def join(config: TaskConfig, parts: Sequence[tuple[TaskManifest, Tree]]) -> tupl
     grading = next((each.verifier_environment for each in manifests if each.separate), None)
     if grading and grading.placements:
         grading = replace(grading, placements=base.environment.placements)
-    required: dict[str, bool] = {}
-    for variable in (variable for manifest in manifests for variable in manifest.variables):
-        required[variable.name] = variable.required or required.get(variable.name, False)
     return replace(
         base,
         has_solution=all(manifest.has_solution for manifest in manifests),
         separate=config.separate,
         verifier_environment=grading,
-        variables=[Variable(name=name, required=needed) for name, needed in required.items()],
         steps=joined,
         last_step_counts=config.multi_step_reward_strategy == "final",
     ), bundle

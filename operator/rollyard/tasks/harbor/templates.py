@@ -1,13 +1,16 @@
 """`${VAR}` and `${VAR:-default}` in env tables.
 
-A resolved value is written to the store and to each pod's spec, and a task may come from anyone. So a
-template gets only the values that the user has named, and never reads the process's environment.
+A value that --env names is written into the task. Any other template stays a reference, for a Rollout's
+`variables` to fill. A task may come from anyone, so none reads the process's environment.
 """
 
 import re
 from collections.abc import Iterable, Mapping
 
-from rollyard.formats.variables import VariableUse
+from msgspec.structs import replace
+
+from rollyard.formats.task import TaskManifest, Variable
+from rollyard.formats.variables import VariableUse, uses
 from rollyard.tasks.errors import TaskError
 from rollyard.util.errors import RollyardError
 
@@ -30,25 +33,11 @@ def named_variables(named: Iterable[str], environ: Mapping[str, str], flag: str 
 
 def resolve(table: Mapping[str, str], variables: Mapping[str, str], warnings: list[str]) -> dict[str, str]:
     """Fills in an env table. As in Harbor, only a value that is one whole template is replaced."""
-    resolved = dict(table)
-    for key, value in table.items():
-        if not (match := _TEMPLATE.fullmatch(value)):
-            continue
-        name, default = match.groups()
-        if name in variables:
-            warnings.append(
-                f"the value of ${name} is stored in the dataset, for all who can read it or the pods"
-            )
-        elif default is not None:
-            warnings.append(f"${name} takes its default, unless you pass --env {name}")
-        else:
-            raise TaskError(
-                f"task.toml sets {key} to {value}, and no value is taken from the shell unless you name it: "
-                f"pass --env {name} or --env {name}=VALUE (in Python, env=), which stores it in the "
-                f"dataset, or give it a default, as in ${{{name}:-x}}"
-            )
-        resolved[key] = variables.get(name, default)
-    return resolved
+    matches = {key: _TEMPLATE.fullmatch(value) for key, value in table.items()}
+    return {
+        key: _value(match[1], match[2], variables, warnings) if match else table[key]
+        for key, match in matches.items()
+    }
 
 
 def resolve_embedded(text: str, variables: Mapping[str, str], warnings: list[str]) -> str:
@@ -68,3 +57,11 @@ def _value(name: str, default: str | None, variables: Mapping[str, str], warning
 def stored(name: str) -> str:
     """The warning for a value that --env gave."""
     return f"the value of ${name} is stored in the dataset, for all who can read it or the pods"
+
+
+def variables_of(manifest: TaskManifest) -> list[Variable]:
+    """What the manifest's references name. One is required if any of them is certain to need it."""
+    required: dict[str, bool] = {}
+    for use, certain in uses(replace(manifest, metadata={})):
+        required[use.name] = required.get(use.name) or (certain and use.if_unset is None)
+    return [Variable(name=name, required=required[name]) for name in sorted(required)]
