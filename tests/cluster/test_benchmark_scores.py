@@ -41,7 +41,8 @@ def watch_rollouts(release, events, stop):
         while not stop.is_set():
             options = {"watch": "true", "resourceVersion": version, "timeoutSeconds": 3}
             with release.http.stream("GET", release.path("Rollout"), params=options) as response:
-                for line in response.iter_lines():
+                # It answers 429 for a moment after a CRD has been applied.
+                for line in response.iter_lines() if response.is_success else ():
                     events.append(json.loads(line))
                     version = events[-1]["object"]["metadata"]["resourceVersion"]
 

@@ -30,7 +30,7 @@ def tasks(image):
             "task.toml": windows(
                 toml + 'workdir = "/srv/new"\n[solution.env]\nWORD = "${WORD_FOR_TEST:-crlf}"\n'
             ),
-            "instruction.md": windows("# a canary line\n\nWrite the word.\n"),
+            "instruction.md": windows("# harbor-canary\n\nWrite the word.\n"),
             "setup_files/data.csv": b"a\r\n",
             "solution/solve.sh": windows('#!/bin/bash\nset -e\necho "$WORD" > word\n'),
             "tests/test.sh": windows(

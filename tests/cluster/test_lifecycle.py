@@ -11,15 +11,20 @@ def tenant(new_namespace):
     return new_namespace("tenant")
 
 
-def values(release, tenant, **operator):
-    served = [{"name": each.namespace} for each in (release, tenant)]
+@pytest.fixture(scope="module")
+def other(new_namespace):
+    return new_namespace("other")
+
+
+def values(*tenants, **operator):
+    served = [{"name": each.namespace} for each in tenants]
     return {"operator": {"replicas": 2, **operator}, "namespaces": served}
 
 
 @pytest.fixture(scope="module")
-def release(new_namespace, tenant):
+def release(new_namespace, tenant, other):
     release = new_namespace("life")
-    release.upgrade(values(release, tenant))
+    release.upgrade(values(other, tenant))
     return release
 
 
@@ -41,14 +46,14 @@ def leading(release):
     }
 
 
-def test_one_of_two_replicas_leads_and_a_rolling_upgrade_disturbs_nothing(cluster, release, tenant):
-    gated = Gated(release, model=cluster)
+def test_one_of_two_replicas_leads_and_a_rolling_upgrade_disturbs_nothing(cluster, release, tenant, other):
+    gated = Gated(other, model=cluster)
     pod = gated.reached()
     before = leading(release)
     assert sorted(before.values()) == [False, True]
     assert before[leader(release)]
 
-    release.upgrade(values(release, tenant, podAnnotations={"upgraded": "yes"}))
+    release.upgrade(values(other, tenant, podAnnotations={"upgraded": "yes"}))
     until(lambda: leader(release) not in (None, *before), "a new leader")
     assert not before.keys() & leading(release).keys()
     gated.open()
@@ -58,15 +63,15 @@ def test_one_of_two_replicas_leads_and_a_rolling_upgrade_disturbs_nothing(cluste
     ]
 
 
-def test_deleting_a_served_namespace_completes_and_the_others_carry_on(cluster, release, tenant):
+def test_deleting_a_served_namespace_completes_and_the_others_carry_on(cluster, release, tenant, other):
     Gated(tenant, model=cluster).reached()
     tenant.delete("Namespace", tenant.namespace)
     until(lambda: not tenant.find("Namespace", tenant.namespace), "the namespace to go")
-    assert release.run().wait("Completed")["reward"] == 1
+    assert other.run().wait("Completed")["reward"] == 1
 
 
-def test_an_uninstall_cancels_what_runs_and_leaves_no_pod(cluster, release):
-    gated = Gated(release, model=cluster)
+def test_an_uninstall_cancels_what_runs_and_leaves_no_pod(cluster, release, other):
+    gated = Gated(other, model=cluster)
     gated.reached()
     release.uninstall()
     status = gated.rollout.status()

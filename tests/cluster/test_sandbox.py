@@ -92,7 +92,9 @@ def test_an_image_keeps_what_it_has_in_the_tasks_folders(runs, name):
 def test_the_runner_leaks_no_variable(runs):
     runs["variables"].wait("Completed")
     names = {line.partition("=")[0] for line in runs["variables"].text("agent.log").splitlines()}
-    assert names == {"PATH", "HOME", "HOSTNAME", "ROLLYARD_INSTRUCTION_FILE"}
+    assert names - {"PATH", "HOME", "HOSTNAME"} == {
+        f"ROLLYARD_{end}" for end in ("INSTRUCTION_FILE", "REPLICATE", "SEED")
+    }
 
 
 def test_users_variables_and_files_are_the_tasks(runs):

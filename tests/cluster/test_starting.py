@@ -179,7 +179,7 @@ def test_a_secret_that_is_created_late_is_used(cluster):
     rollout = cluster.run(with_key(secret))
     rollout.wait_for(lambda status: secret in status.get("message", ""))
     cluster.apply({"kind": "Secret", "metadata": {"name": secret}, "stringData": {"token": "dummy"}})
-    assert rollout.wait("Completed")["reward"] == 1
+    assert rollout.wait("Completed")["doubt"]["reward"] == 1  # the agent never calls its model
 
 
 @pytest.mark.parametrize(

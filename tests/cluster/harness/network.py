@@ -11,7 +11,7 @@ import time
 from hack.dev import nodes
 from hack.dev.shell import ROOT, run
 from tests.cluster.harness.manifests import unique
-from tests.support.selectors import selects
+from tests.support.label_selectors import selects
 
 # Not `nodes.on_node`, which stays on this machine's own network.
 _ON_NODE_NETWORK = ROOT / "hack/native-cluster", "exec"

@@ -5,7 +5,7 @@ import ipaddress
 import pytest
 
 from rollyard.api.names import NETWORK_LABEL, ROLE_LABEL
-from tests.support.selectors import selects
+from tests.support.label_selectors import selects
 
 PUBLIC = {ROLE_LABEL: "rollout", NETWORK_LABEL: "public"}
 OFFLINE = {ROLE_LABEL: "rollout", NETWORK_LABEL: "none"}
