@@ -16,6 +16,7 @@ os.environ.update(no_proxy="*", LITELLM_LOCAL_MODEL_COST_MAP="True", LITELLM_MOD
 
 import litellm  # noqa: E402
 from openhands.sdk import LLM, Agent, AgentContext, Conversation, Tool  # noqa: E402
+from openhands.sdk.llm.utils.model_features import SEND_REASONING_CONTENT_MODELS  # noqa: E402
 from openhands.sdk.skills import load_skills_from_dir  # noqa: E402
 from openhands.tools.file_editor import FileEditorTool  # noqa: E402
 from openhands.tools.task_tracker import TaskTrackerTool  # noqa: E402
@@ -49,6 +50,8 @@ def main():
     litellm.disable_hf_tokenizer_download = True
     settings_file, *arguments = sys.argv[1:]
     settings = json.loads(Path(settings_file).read_bytes())
+    if settings["keep_reasoning"]:  # it has no option for this, only a list of models
+        SEND_REASONING_CONTENT_MODELS.append(settings["llm"]["model"])
     agent = Agent(
         llm=LLM(**settings["llm"] | dict(map(option, arguments))),
         tools=[

@@ -31,6 +31,8 @@ class Sandbox:
     session_id = "sandbox"
 
     async def exec(self, command, timeout_sec=None, user=None):
+        if "tmux new-session" in command:  # a task's later steps go on in the first one's terminal
+            command = f"tmux has-session -t ={Terminus2.name()} 2>/dev/null && exit; {command}"
         # On stdin, so that the model's pgrep does not find its own words. Into files, as tmux outlives this.
         with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
             done = subprocess.run(

@@ -7,10 +7,10 @@ import sys
 from hack.dev import nodes, tools
 from hack.dev.shell import run
 from tests.cluster.harness import reward_if, shell_agent, unique
-from tests.real.parts import NODE_ADDRESS, serving
+from tests.real.parts import serving
 from tests.support.certificates import issue
+from tests.support.host import free_port
 
-MODEL_PORT, PROXY_PORT = 28443, 28888  # in the node's own network
 SERVER = """
 import json, ssl, sys
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -39,10 +39,11 @@ def test_a_call_reaches_a_model_behind_a_proxy_and_a_private_authority(cluster, 
     tinyproxy = tools.debian_unpacked("bookworm", "tinyproxy-bin") / "usr/bin/tinyproxy"
     tested("tinyproxy", run(tinyproxy, "-v"))
     name, values = unique("access"), {each: secrets.token_hex(12) for each in ("key", "gateway", "password")}
+    model_port, proxy_port = free_port("127.0.0.1"), free_port("127.0.0.1")
+    proxy_url = nodes.Native().reach(f"http://127.0.0.1:{proxy_port}")
     issue(tmp_path)
     (tmp_path / "conf").write_text(
-        f"Listen {NODE_ADDRESS}\nPort {PROXY_PORT}\nConnectPort {MODEL_PORT}\n"
-        f"BasicAuth me {values['password']}\n"
+        f"Listen 127.0.0.1\nPort {proxy_port}\nConnectPort {model_port}\nBasicAuth me {values['password']}\n"
     )
     logins = {"login": f"me:{values['password']}\n", "wrong": "me:guess"}
     cluster.apply({"kind": "Secret", "metadata": {"name": name}, "stringData": values | logins})
@@ -53,12 +54,12 @@ def test_a_call_reaches_a_model_behind_a_proxy_and_a_private_authority(cluster, 
     def rollout(login):
         model = {
             "name": "m",
-            "baseURL": f"https://127.0.0.1:{MODEL_PORT}/v1",
+            "baseURL": f"https://127.0.0.1:{model_port}/v1",
             "apiKeySecretRef": {"name": name, "key": "key"},
             "apiKeyHeader": "api-key",
             "headers": [{"name": "X-Gateway", "secretKeyRef": {"name": name, "key": "gateway"}}],
             "proxy": {
-                "url": f"http://{NODE_ADDRESS}:{PROXY_PORT}",
+                "url": proxy_url,
                 "authSecretRef": {"name": name, "key": login},
             },
             "ca": {"configMapKeyRef": {"name": name, "key": "ca.crt"}},
@@ -66,9 +67,9 @@ def test_a_call_reaches_a_model_behind_a_proxy_and_a_private_authority(cluster, 
         agent = shell_agent(f"{ASK} > reply", model=model)
         return cluster.run(agent, reward_if("grep -F 'You sent [redacted]' reply"), name=login)
 
-    beside, model_log, proxy_log = nodes.Native().beside_pods, tmp_path / "model.log", tmp_path / "proxy.log"
-    model = beside(sys.executable, "-c", SERVER, tmp_path, str(MODEL_PORT))
-    proxy = beside("stdbuf", "-oL", tinyproxy, "-d", "-c", tmp_path / "conf")
+    model_log, proxy_log = tmp_path / "model.log", tmp_path / "proxy.log"
+    model = [sys.executable, "-c", SERVER, tmp_path, str(model_port)]
+    proxy = ["stdbuf", "-oL", tinyproxy, "-d", "-c", tmp_path / "conf"]
     with (
         serving(model, lambda: "ready" in model_log.read_text(), model_log),
         serving(proxy, lambda: "Accepting" in proxy_log.read_text(), proxy_log),

@@ -43,15 +43,11 @@ def test_it_finishes_a_task_as_one_sample_and_leaves_its_server_running(cluster,
 def test_a_tasks_proxy_and_settings_serve_its_commands_and_never_the_model_calls(cluster, preset):
     elsewhere = f"{cluster.model_url}/hello/v1"
     env = PROXIES | dict.fromkeys(("OPENAI_BASE_URL", "OPENAI_API_BASE", "LLM_BASE_URL"), elsewhere)
-    files = {
-        ".env": f"OPENAI_BASE_URL={elsewhere}\nQWEN_SYSTEM_MD=/etc/passwd\n",
-        ".qwen/settings.json": '{"model": {"maxSessionTurns": 1}, "permissions": {"deny": ["Bash"]}}',
-    }
+    files = {".env": f"OPENAI_BASE_URL={elsewhere}\nHTTPS_PROXY=http://{CLOSED}\n"}
     keeps = f"env | grep -i _proxy= | grep -q {CLOSED} && ! env | grep -qix 'no_proxy=[*]'"
     steps = [{"shell": f"{keeps} && echo solved > answer"}, DONE]
     session = start(cluster, preset, steps, files=task_files(cluster, files, env))
     assert session.ending() == ("Completed", 1), session.rollout.describe()
-    assert "root:x:0" not in session.sent()
 
 
 @pytest.mark.parametrize(
@@ -78,4 +74,13 @@ def test_qwen_code_waits_for_no_person_and_no_watch(cluster):
         call("run_shell_command", {"command": "tail -f /dev/null", "is_background": True}),
     ]
     session = start(cluster, "qwen-code", [*waiting, SOLVE, DONE])
+    assert session.ending() == ("Completed", 1), session.rollout.describe()
+
+
+def test_terminus_goes_on_in_the_same_terminal_in_a_tasks_next_step(cluster):
+    files = {"task.toml": '[[steps]]\nname = "one"\n[[steps]]\nname = "two"\n'}
+    for step, count in (("one", "x"), ("two", "xx")):
+        files[f"steps/{step}/instruction.md"] = "Count."
+        files[f"steps/{step}/tests/test.sh"] = reward_if(f"grep -qx {count} /app/answer")
+    session = start(cluster, "terminus-2", [{"shell": "n=x$n; echo $n > answer"}, DONE], files=files)
     assert session.ending() == ("Completed", 1), session.rollout.describe()

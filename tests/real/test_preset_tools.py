@@ -33,7 +33,7 @@ def task(cluster, servers, **more):
     return {
         "task.toml": tomlkit.dumps({"environment": environment | more}),
         "environment/server.py": (ROOT / "tests/support/mcp_server.py").read_text(),
-        "environment/know how/paint/SKILL.md": "---\nname: paint\ndescription: NOTE-FOR-SKILLS\n---\nGo.\n",
+        "environment/know how/repaint/SKILL.md": "---\nname: repaint\ndescription: For walls\n---\nGo.\n",
     }
 
 
@@ -51,7 +51,7 @@ def test_the_model_calls_each_server_and_is_told_of_the_skills(cluster, preset):
         timeouts={"agent": "3m"},
     )
     assert session.ending() == ("Completed", 1), session.rollout.describe()
-    assert [words in session.sent() for words in ("NOTE-FOR-SKILLS", "Be brief. Do the task.")] == [True] * 2
+    assert [words in session.sent() for words in ("repaint", "Be brief. Do the task.")] == [True] * 2
 
 
 @pytest.mark.parametrize(("preset", "skills"), [("mini-swe-agent", False), ("terminus-2", True)])
@@ -59,7 +59,7 @@ def test_an_agent_with_only_a_shell_is_told_where_things_are(cluster, preset, sk
     files = task(cluster, ["stdio"], **({"skills_dir": "/app/know how"} if skills else {}))
     session = Session(cluster, "told", {"steps": [DONE]}, preset=preset, files=files)
     assert session.ending() == ("Completed", 0), session.rollout.describe()
-    assert ("python3 /app/server.py" in session.sent(), "NOTE-FOR-SKILLS" in session.sent()) == (True, skills)
+    assert ("python3 /app/server.py" in session.sent(), "repaint" in session.sent()) == (True, skills)
 
 
 def test_what_a_preset_cannot_use_starts_no_pod_and_is_no_zero(cluster):

@@ -36,7 +36,11 @@ def _launch(model: ModelConfig, capture: CaptureConfig, servers: Sequence[McpSer
     }
     if window := model.context_window:
         llm |= {"max_input_tokens": window, "max_output_tokens": output_limit(window)}
-    settings = {"llm": llm, "mcp_servers": {server.name: _mcp_server(server) for server in servers}}
+    settings = {
+        "llm": llm,
+        "keep_reasoning": capture.mode == "Tokens",  # without it, each call would start a new sample
+        "mcp_servers": {server.name: _mcp_server(server) for server in servers},
+    }
     return Launch(
         command=["openhands", f"{_HOME}/settings.json"],
         check=["sh", "-c", needing_bash("OpenHands") + "command -v openhands"],

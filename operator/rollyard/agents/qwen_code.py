@@ -11,6 +11,7 @@ from rollyard.agents.preset import (
     ModelPreset,
     needing_bash,
     output_limit,
+    refusing,
 )
 from rollyard.agents.tools import header_templates
 from rollyard.formats.agent import Launch
@@ -26,6 +27,19 @@ _WEB_TOOLS = ["web_search", "web_fetch"]
 # What a command of ours reads from the instruction's file goes to the model as it is.
 _COMMAND = "rollyard-task"
 _READ_INSTRUCTION = f"!{{cat {INSTRUCTION_FILE}}}"
+
+# It reads the working directory's settings whatever it is told, unless it is also to ask for each permission.
+_CHECK = (
+    needing_bash("Qwen Code")
+    + refusing(".qwen/settings.json", ".qwen/.env")
+    + """
+if grep -qs '^\\(export \\)\\{0,1\\}QWEN_' .env; then
+  echo ".env would override the preset's settings: remove its QWEN_ variables" >&2
+  exit 1
+fi
+exec qwen --version
+"""
+)
 
 
 def _mcp_server(server: McpServer) -> dict[str, Any]:
@@ -60,7 +74,7 @@ def _settings(model: ModelConfig, capture: CaptureConfig, servers: Sequence[McpS
 def _launch(model: ModelConfig, capture: CaptureConfig, servers: Sequence[McpServer]) -> Launch:
     env = {
         "QWEN_HOME": _HOME,
-        "QWEN_CODE_SYSTEM_SETTINGS_PATH": f"{_HOME}/system.json",  # which outranks a task's settings
+        "QWEN_CODE_SYSTEM_SETTINGS_PATH": f"{_HOME}/system.json",
         "QWEN_CODE_SYSTEM_DEFAULTS_PATH": f"{_HOME}/defaults.json",
         "QWEN_STREAM_MAX_LIFETIME_MS": "0",
     } | dict.fromkeys(
@@ -77,7 +91,7 @@ def _launch(model: ModelConfig, capture: CaptureConfig, servers: Sequence[McpSer
             *("sh", f"{_HOME}/start.sh", "--yolo", "--output-format", "stream-json", "--auth-type", "openai"),
             *(f"--model={model.name}", "--openai-base-url", OPENAI_URL, "--openai-api-key", PLACEHOLDER_KEY),
         ],
-        check=["sh", "-c", needing_bash("Qwen Code") + "exec qwen --version"],
+        check=["sh", "-c", _CHECK],
         env=env,
         withheld=["QWEN_*", "GEMINI_SANDBOX"],
         files={

@@ -181,3 +181,16 @@ def test_what_the_toolchains_share_is_identical():
     assert len({text.split("AS conda")[1].split("\n\n")[0] for text in texts if "AS conda" in text}) == 1
     assert (ROOT / "images/terminus-2/launch").read_text() == (ROOT / "images/openhands/launch").read_text()
     assert (ROOT / "images/opencode/launch").read_text() == (ROOT / "images/claude-code/launch").read_text()
+
+
+@pytest.mark.parametrize(
+    ("path", "text", "code"),
+    [(".qwen/settings.json", "{}", 1), (".env", "A=1\nexport QWEN_SYSTEM_MD=x", 1), (".env", "A=QWEN_", 0)],
+)
+def test_qwen_code_refuses_a_task_whose_settings_it_would_obey(tmp_path, path, text, code):
+    (tmp_path / ".qwen").mkdir()
+    (tmp_path / path).write_text(text)
+    (tmp_path / "qwen").symlink_to("/bin/true")
+    check = prepared(preset="qwen-code", model=MODEL).launch.check
+    done = subprocess.run(check, cwd=tmp_path, env={"PATH": f"{tmp_path}:/usr/bin:/bin"}, capture_output=True)
+    assert (done.returncode, path.encode() in done.stderr) == (code, bool(code))
