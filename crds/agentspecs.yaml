@@ -496,10 +496,11 @@ spec:
                     type: integer
                     description: The most output tokens over all calls.
                   maxCost:
-                    exclusiveMinimum: 0
+                    exclusiveMinimum: true
                     type: number
                     description: The cost, at `model.price`, after which no further call is taken. The last call
                       may go past it.
+                    minimum: 0
                 type: object
             type: object
             x-kubernetes-validations:

@@ -98,6 +98,9 @@ def _convert(node: Schema, definitions: dict[str, Schema]) -> Schema:
     if "$ref" in node:
         return _convert(definitions[node.pop("$ref").rpartition("/")[2]] | node, definitions)
     node.pop("title", None)
+    for bound, flag in (("minimum", "exclusiveMinimum"), ("maximum", "exclusiveMaximum")):
+        if flag in node:  # a number in today's JSON Schema, and a flag on the bound in Kubernetes'
+            node[bound], node[flag] = node[flag], True
     if node.get("default", ...) is None:
         del node["default"]
     if "description" in node:

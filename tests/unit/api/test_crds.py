@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 
 from rollyard.api import crds
+from rollyard.api.agent import Limits
 
 ROOT = Path(__file__).parents[3]
 
@@ -22,3 +23,8 @@ def fields(schema, path=""):
 def test_kubectl_explain_has_words_for_every_field(resource):
     schema = crds.definition(resource)["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
     assert [path for path, field in fields(schema) if not field.get("description")] == [".metadata"]
+
+
+def test_an_exclusive_bound_is_spelled_as_the_api_server_needs():
+    cost = crds.structural(Limits)["properties"]["maxCost"]
+    assert (cost["minimum"], cost["exclusiveMinimum"]) == (0, True)
