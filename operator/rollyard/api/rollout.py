@@ -231,6 +231,10 @@ class UsageStatus(StatusModel):
     """Prompt tokens over all calls. Absent if a reply did not report them."""
     output_tokens: int | None = None
     """Sampled tokens over all calls, reasoning included. Absent if a reply did not report them."""
+    cached_tokens: int | None = None
+    """Those of the prompt tokens that the server read from its cache."""
+    cost: float | None = None
+    """At `model.price`. Absent without one, or if a reply did not report its tokens."""
     unmetered_calls: int = 0
     """Replies that reported no usage."""
     throttled_seconds: float = 0

@@ -114,4 +114,4 @@ def _indexes(noun: str, name: str | None, names: list[str]) -> range | list[int]
     if name not in names:
         near = difflib.get_close_matches(name, names) or names[:5]
         raise RollyardError(f"the Benchmark has no {noun} {name!r}: try {', '.join(near)}")
-    return [names.index(name)]
+    return [index for index, each in enumerate(names) if each == name]  # a plan may list a task twice

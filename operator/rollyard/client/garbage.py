@@ -6,12 +6,10 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mappin
 from dataclasses import dataclass
 from datetime import datetime
 
-import msgspec
-
 from rollyard.api import names
 from rollyard.client.connection import Connection
-from rollyard.formats.benchmark import PLAN
-from rollyard.formats.codec import Message
+from rollyard.formats.benchmark import PLAN, BenchmarkPlan
+from rollyard.formats.codec import FormatError
 from rollyard.kube.client import BENCHMARKS, ROLLOUTS, Object
 from rollyard.storage import layout
 from rollyard.storage.store import Store
@@ -24,12 +22,6 @@ _RECHECK_SECONDS = 5
 InUse = Mapping[str, str]  # by a run's folder, who refers to it
 
 
-class _PlanSource(Message):
-    """All that is read of a plan, which may be large, or of a later release."""
-
-    regrade_of: str | None = None
-
-
 @dataclass
 class StoredFolder:
     """One run's folder."""
@@ -39,7 +31,7 @@ class StoredFolder:
     bytes: int = 0
     modified: datetime | None = None  # of its newest file
     source: str | None = None  # the run that it is a regrade of
-    unreadable: bool = False  # its plan is damaged, so it may be a regrade of any run
+    unreadable: bool = False  # its plan is damaged or of a later release, so it may be a regrade of any run
     kept_for: str | None = None
 
 
@@ -103,11 +95,11 @@ async def survey(
 
 async def _read_source(store: Store, folder: StoredFolder) -> None:
     try:
-        plan = msgspec.json.decode(await store.find(layout.join(folder.uri, PLAN)) or b"", type=_PlanSource)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        plan = await store.load(layout.join(folder.uri, PLAN), BenchmarkPlan)
+    except FormatError:
         folder.unreadable = True
     else:
-        folder.source = (plan.regrade_of or "").rstrip("/")
+        folder.source = plan.regrade_of if plan else None
 
 
 def old_folders(folders: list[StoredFolder], in_use: InUse, before: datetime) -> list[StoredFolder]:
@@ -122,7 +114,11 @@ def old_folders(folders: list[StoredFolder], in_use: InUse, before: datetime) ->
     staying = [folder for folder in folders if folder.uri not in old or folder.kept_for]
     for folder in staying:  # it grows
         name = folder.uri.rpartition("/")[2]
-        why = f"the damaged plan of {name} may name it" if folder.unreadable else f"{name} is a regrade of it"
+        why = (
+            f"the unreadable plan of {name} may name it"
+            if folder.unreadable
+            else f"{name} is a regrade of it"
+        )
         shelf = folder.uri.removesuffix(name)
         needed = [uri for uri in old if uri.startswith(shelf)] if folder.unreadable else [folder.source or ""]
         for source in (old[uri] for uri in needed if uri in old and not old[uri].kept_for):

@@ -29,6 +29,7 @@ def summarize(run: RunResults, by: Sequence[str] = ()) -> ReportSummary:
         created=plan.created,
         dataset=plan.dataset,
         git=plan.git,
+        regrade_of=plan.regrade_of,
         tags=plan.tags,
         rollouts_per_task=plan.rollouts_per_task,
         total=plan.total,

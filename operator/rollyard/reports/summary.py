@@ -105,6 +105,7 @@ class ReportSummary(Message, kw_only=True):
     created: str
     dataset: str
     git: GitOrigin | None = None
+    regrade_of: str | None = None  # the artifacts of the Benchmark whose kept work was graded
     tags: dict[str, str] = {}
     rollouts_per_task: int
     total: int

@@ -20,7 +20,7 @@ from rollyard.reports.summary import FlaggedRollout, TaskScore
 _PROVENANCE = {
     field.encode_name: field.name
     for field in msgspec.structs.fields(Provenance)
-    if field.name not in ("task_digest", "image_id", "agent_digest")
+    if field.name not in ("task_digest", "image_id", "agent_digest", "regrade_of")
 }
 
 

@@ -120,6 +120,8 @@ def report_parts(summary: ReportSummary) -> Iterator[RenderableType]:
         plain(summary.name, "bold"), f": {summary.done:,} of {summary.total:,} rollouts ended"
     )
     yield plain(tallied(summary.outcomes))
+    if summary.regrade_of:
+        yield plain(f"a regrade of {summary.regrade_of}")
     yield ""
     yield score_table(summary.scores)
     yield from key_lines(summary.scores)

@@ -1,6 +1,5 @@
-"""What `rollyard gc` keeps, on a store in a folder. tests/cluster/test_results.py runs the command."""
+"""What `rollyard gc` keeps, on a store in a folder. A cluster test runs the command."""
 
-import json
 import os
 from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
@@ -10,6 +9,8 @@ import typer
 
 from rollyard.cli.gc import _age
 from rollyard.client import garbage
+from rollyard.formats import codec
+from rollyard.formats.benchmark import BenchmarkPlan
 from rollyard.kube.client import BENCHMARKS
 from rollyard.storage.store import Store
 
@@ -29,7 +30,10 @@ class Shelf:
         os.utime(file, (0, 0) if old else None)
 
     def benchmark(self, name, source=None, *, old=True):
-        plan = json.dumps({"regradeOf": source and self.uri(source)})
+        names = dict.fromkeys(("namespace", "name", "uid", "created", "dataset"), name)
+        plan = codec.encode(
+            BenchmarkPlan(**names, agents=[], tasks=[], regrade_of=source and self.uri(source))
+        ).decode()
         self.write(f"benchmarks/ns/{name}-0123abcd/plan.json", plan)
         self.write(f"benchmarks/ns/{name}-0123abcd/slots/t0-a0-n0/result.json", old=old)
 

@@ -94,6 +94,7 @@ def test_a_task_that_a_plan_lists_twice_has_a_row_each_time(rollyard, tmp_path):
     run = StoredRun(tmp_path, "xx").fill([1, 0])
     rows = table(rollyard("report", run.uri, "-o", "csv", "--rows", "tasks"))
     assert [(row["scored"], row["mean_reward"]) for row in rows] == [("1", "1.0"), ("1", "0.0")]
+    assert len(json.loads(rollyard("show", run.uri, "--task", "x", "-o", "json").stdout)["others"]) == 1
 
 
 def test_show_has_a_line_and_a_heading_for_each_step(rollyard, tmp_path):

@@ -158,3 +158,11 @@ async def test_a_baseline_that_cannot_be_paired_is_refused(tmp_path, tasks, agen
     run, baseline = StoredRun(tmp_path / "new", "x"), StoredRun(tmp_path / "old", tasks, agents)
     with pytest.raises(RollyardError, match=message):
         compare(await read(run), await read(baseline), chosen)
+
+
+async def test_a_regrade_names_its_source_once_and_is_no_mix_of_rules(tmp_path):
+    stored = StoredRun(tmp_path, "xy", regrade_of="s3://bucket/first")
+    for task in range(2):
+        stored.end((task, 0, 0), 1, provenance={"regrade_of": f"s3://bucket/first/slots/{task}"})
+    summary = summarize(await read(stored))
+    assert (summary.regrade_of, summary.warnings) == ("s3://bucket/first", [])

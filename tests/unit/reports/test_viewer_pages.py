@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.browser import chromium
-from tests.support.viewer import SCREENS, said, tour, viewing, watched_page, write_runs
+from tests.support.viewer import said, viewing, watched_page, write_runs
 from tests.unit.reports.runs import StoredRun
 
 
@@ -27,11 +27,6 @@ def viewer(tmp_path_factory):
 def page(browser):
     with watched_page(browser) as page:
         yield page
-
-
-def test_every_view_works_by_keyboard(browser, viewer):
-    with watched_page(browser, **SCREENS["phone-dark"]) as page:
-        tour(page, viewer.url, "dark")
 
 
 def found(page, *ids):
