@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 
 from hack.dev import images
-from tests.perf import export, patch, paused, proxy, rollouts, scale, tasks
+from tests.perf import export, patch, paused, proxy, readers, rollouts, scale, tasks
 
 
 def medians(runs):
@@ -162,6 +162,28 @@ def exporting(given):
     ]
 
 
+def reading(given):
+    size = given.size or 100_000
+    with tempfile.TemporaryDirectory(prefix="rollyard-perf-") as root:
+        small, large = (readers.write_run(Path(root, str(count)), count) for count in (size // 10, size))
+        found = repeated(
+            given.repeats, small=lambda: readers.measure(small), large=lambda: readers.measure(large)
+        )
+    return found, growths(found, "", size)
+
+
+def viewer(given):
+    size = given.size or 100_000
+    with tempfile.TemporaryDirectory(prefix="rollyard-perf-") as root:
+        run = readers.write_run(Path(root), size)
+        found = repeated(given.repeats, view=lambda: readers.view(run))["view"]
+    return found, [
+        (f"seconds to the first page of {size:,} rollouts, once indexed", found["first_page_seconds"], 2),
+        (f"seconds to a transcript of {readers.TURNS} turns", found["transcript_seconds"], 1),
+        ("viewer MB", found["peak_rss_mb"], 300),
+    ]
+
+
 def patching(given):
     found = repeated(given.repeats, small=lambda: patch.measure(2000), large=lambda: patch.measure(20_000))
     return found, [
@@ -177,9 +199,14 @@ def listing(given):
         found = repeated(
             given.repeats, small=lambda: tasks.measure(*small), large=lambda: tasks.measure(*large)
         )
-    return found, [
+    return found, growths(found, "tasks ", size)
+
+
+def growths(found, prefix, size):
+    """Of each command's time and memory, at ten times the size."""
+    return [
         (
-            f"tasks {command}: {figure}, {size:,} over {size // 10:,}",
+            f"{prefix}{command}: {figure}, {size:,} over {size // 10:,}",
             found["large"][command][figure] / found["small"][command][figure],
             limit,
         )
@@ -203,6 +230,8 @@ MEASURES = {
     "benchmark": benchmark,
     "restart": restart,
     "export": exporting,
+    "readers": reading,
+    "view": viewer,
     "patch": patching,
     "tasks": listing,
 }
