@@ -66,7 +66,7 @@ def _launch(
 ) -> Launch:
     prompt = PLACEHOLDER.split(spec.prompt_template) if spec.prompt_template else ["", ""]
     if isinstance(preset, Launch):
-        launch = tools.with_tools(preset, task, None)
+        launch = preset
     elif not model:
         raise AgentError(f"the preset {spec.preset} needs a model: set model.name and model.baseURL")
     elif lacking := list(tools.unsupported(preset, task)):
@@ -74,8 +74,9 @@ def _launch(
             f"the task has {' and '.join(lacking)}, which {spec.preset} cannot use: choose another agent"
         )
     else:
-        launch = tools.with_tools(preset.launch(model, capture, task.mcp_servers), task, preset.skills_home)
+        launch = tools.with_set_up(preset.launch(model, capture, task.mcp_servers), task, preset)
         prompt[-1] += tools.described(task.mcp_servers) if preset.mcp_in_prompt else ""
+    launch = tools.with_tools(launch, task)
     return replace(launch, command=[*launch.command, *(spec.args or [])], prompt=prompt)
 
 

@@ -1,6 +1,7 @@
 """What a task offers its agent beyond the shell: MCP servers, and a folder of skills."""
 
 import json
+import shlex
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -13,14 +14,19 @@ from rollyard.formats.task import Environment, McpServer
 
 MCP_FILE = f"{AGENT_DIR}/mcp.json"
 
-# The folder is read as the agent starts, since the task's ENTRYPOINT may be what fills it.
+_SCRIPT = f"{AGENT_DIR}/tools.sh"
+
+# These run as the agent starts, since the task's ENTRYPOINT may be what provides the files.
 _LINK_SKILLS = """
-mkdir -p "$0" || exit
+mkdir -p "$home" || exit
 for skill in "$ROLLYARD_SKILLS_DIR"/*; do
   case $skill in /*) ;; *) skill=$PWD/$skill ;; esac
-  [ -d "$skill" ] && [ ! -e "$0/${skill##*/}" ] && ln -s "$skill" "$0/"
+  [ -d "$skill" ] && [ ! -e "$home/${skill##*/}" ] && ln -s "$skill" "$home/"
 done
-exec "$@"
+"""
+# Most agents would go on without the server, and get a 0 for it. One that never calls its model is unscored.
+_FIND_PROGRAM = """
+command -v "$program" >/dev/null || { echo "the task's MCP server $program is not in its image" >&2; exit 1; }
 """
 
 
@@ -35,18 +41,26 @@ def unsupported(preset: ModelPreset, task: Environment) -> Iterator[str]:
             yield f"the headers of the MCP server {server.name!r}"
 
 
-def with_tools(launch: Launch, task: Environment, skills_home: str | None) -> Launch:
-    """Tells any agent where the task's tools are, and links the skills into a preset's own folder."""
-    env, files, command = dict(launch.env), dict(launch.files), launch.command
+def with_tools(launch: Launch, task: Environment) -> Launch:
+    """Tells an agent where the task's tools are."""
+    env, files = dict(launch.env), dict(launch.files)
     if task.mcp_servers:
         env["ROLLYARD_MCP_CONFIG"], files[MCP_FILE] = MCP_FILE, _mcp_json(task.mcp_servers)
     if task.skills_dir:
         env["ROLLYARD_SKILLS_DIR"] = task.skills_dir
-        if skills_home:
-            script = f"{AGENT_DIR}/link-skills.sh"
-            files[script] = _LINK_SKILLS
-            command = ["sh", "-c", f". {script}", skills_home, *command]
-    return replace(launch, env=env, files=files, command=command)
+    return replace(launch, env=env, files=files)
+
+
+def with_set_up(launch: Launch, task: Environment, preset: ModelPreset) -> Launch:
+    """Has a preset first look for the servers' programs, and link the skills into its own folder."""
+    programs = [each.command for each in task.mcp_servers if each.transport == "stdio" and each.command]
+    steps = [f"program={shlex.quote(program)}{_FIND_PROGRAM}" for program in programs]
+    if task.skills_dir and preset.skills_home:
+        steps.append(f"home={shlex.quote(preset.skills_home)}{_LINK_SKILLS}")
+    if not steps:
+        return launch
+    script = "".join(["(\n", *steps, 'true) && exec "$@"\n'])  # in a subshell, to change no variable
+    return replace(launch, command=["sh", _SCRIPT, *launch.command], files=launch.files | {_SCRIPT: script})
 
 
 def header_templates(server: McpServer, form: str) -> dict[str, str]:

@@ -9,6 +9,7 @@ import pytest
 from rollyard.agents.prepare import prepare
 from rollyard.api.agent import AgentSpec
 from rollyard.api.presets import MODEL_PRESETS
+from rollyard.formats.pod import AGENT_DIR
 from rollyard.formats.task import Environment, McpServer
 from rollyard.util.errors import RollyardError
 
@@ -55,12 +56,25 @@ def test_an_agent_with_only_a_shell_reads_of_the_servers_after_its_prompt():
     assert told == "Do it. Be brief.\n\nThis task has these MCP servers:\n- notes (stdio): serve --fast\n"
 
 
+def set_up(task, folder):
+    own = launch(task, preset="codex")
+    script = own.files[own.command[1]].replace(f"{AGENT_DIR}/codex/skills", "home")
+    command = ["/bin/sh", "-c", script, "sh", "echo", "started"]
+    return subprocess.run(command, cwd=folder, env=own.env, capture_output=True, text=True)
+
+
+@pytest.mark.parametrize(("program", "starts"), [("cat", True), ("/no/such; true", False)])
+def test_an_agent_does_not_start_without_a_servers_program(tmp_path, program, starts):
+    done = set_up(
+        Environment(mcp_servers=[McpServer(name="a", transport="stdio", command=program)]), tmp_path
+    )
+    assert (done.returncode == 0, "started" in done.stdout, program not in done.stderr) == (starts,) * 3
+
+
 @pytest.mark.parametrize("skills", ["my $skills", "absent"])
 def test_skills_are_linked_whatever_their_folder_is_called(tmp_path, skills):
     (tmp_path / "my $skills/paint it").mkdir(parents=True)
-    own = launch(Environment(skills_dir=skills), preset="codex")
-    script = next(text for path, text in own.files.items() if path.endswith("link-skills.sh"))
-    subprocess.run(["/bin/sh", "-c", script, "home", "/bin/true"], cwd=tmp_path, env=own.env, check=True)
+    assert set_up(Environment(skills_dir=skills), tmp_path).stdout == "started\n"
     found = [path.resolve() for path in (tmp_path / "home").iterdir()]
     assert found == [tmp_path / "my $skills/paint it"] * (skills != "absent")
 

@@ -3,6 +3,8 @@
 import json
 import re
 import shutil
+import subprocess
+import sys
 
 import pytest
 from obstore.store import LocalStore
@@ -155,3 +157,21 @@ async def test_a_link_out_of_the_folder_is_refused(folder, push):
     (path := folder({})).joinpath("keys").symlink_to("../elsewhere")
     with pytest.raises(RollyardError, match="replace it with a copy"):
         await push(path)
+
+
+async def test_a_lock_file_is_followed_and_a_stale_one_is_refused(folder, push, tmp_path):
+    write_wheel(tmp_path / "wheels", "pure", "")
+    project = '[project]\nname = "a"\nversion = "1"\nrequires-python = ">=3.11"\ndependencies = ["pure"]\n'
+    project += '[tool.uv]\nno-index = true\nfind-links = ["../wheels"]\n'
+    path = folder({"pyproject.toml": project})
+    subprocess.run([sys.executable, "-m", "uv", "lock", "--python", sys.executable], cwd=path, check=True)
+    assert "pure.py" in unpacked(tmp_path, (await push(path)).folder.packages["x86_64"])
+    with pytest.raises(RollyardError, match="lock"):
+        await push(folder({"pyproject.toml": project.replace('"pure"', '"pure>=0.5"')}))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+async def test_requirements_saved_on_windows_work(folder, push, tmp_path, encoding):
+    write_wheel(tmp_path / "wheels", "pure", "")
+    spec = await push(folder({"requirements.txt": "--no-index\r\n-f ../wheels\r\npure\r\n".encode(encoding)}))
+    assert "pure.py" in unpacked(tmp_path, spec.folder.packages["x86_64"])

@@ -1043,6 +1043,12 @@ spec:
                     type: integer
                     description: Sampled tokens over all calls, reasoning included. Absent if a reply did not report
                       them.
+                  cachedTokens:
+                    type: integer
+                    description: Those of the prompt tokens that the server read from its cache.
+                  cost:
+                    type: number
+                    description: At `model.price`. Absent without one, or if a reply did not report its tokens.
                   unmeteredCalls:
                     default: 0
                     description: Replies that reported no usage.
