@@ -21,7 +21,6 @@ from rollyard.util.errors import RollyardError
 Object = dict[str, Any]
 
 _ACCOUNT_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
-_REFRESH_SECONDS = 60
 _PAGE = 500
 
 
@@ -65,11 +64,11 @@ class Kube:
         self.configuration = configuration
         self.namespace = namespace  # the context's default
         self._loader = loader
-        self._loaded = time.monotonic()
-        self._loading = asyncio.Lock()
+        self._renewal: asyncio.Task[None] | None = None
+        self._tls = _tls(configuration)
         self.session = aiohttp.ClientSession(
             base_url=configuration.host.rstrip("/") + "/",
-            connector=aiohttp.TCPConnector(ssl=_tls(configuration), limit=0),
+            connector=aiohttp.TCPConnector(ssl=self._tls, limit=0),
             timeout=aiohttp.ClientTimeout(total=30),
             headers={"User-Agent": "rollyard"},
             middlewares=[self._authorize],
@@ -81,13 +80,16 @@ class Kube:
         """Uses a kubeconfig as kubectl would, and otherwise the pod's service account."""
         from kubernetes.aio import client, config  # slow to import, and many commands need no cluster
 
+        from rollyard.kube.kubeconfig import Kubeconfig
+
         configuration = client.Configuration()
         files = kubeconfig or os.environ.get("KUBECONFIG") or str(Path.home() / ".kube/config")
         try:
             if not any(Path(file).is_file() for file in files.split(os.pathsep)):
                 config.load_incluster_config(configuration)
                 return cls(configuration, _ACCOUNT_NAMESPACE.read_text().strip())
-            loader = await config.load_kube_config(files, context, configuration, persist_config=False)
+            loader = Kubeconfig(files, context)
+            await loader.load_and_set(configuration)
         except config.ConfigException as error:
             raise RollyardError(f"found no cluster in {files} ({error}): set KUBECONFIG") from error
         return cls(configuration, loader.current_context["context"].get("namespace") or "default", loader)
@@ -184,14 +186,36 @@ class Kube:
     async def _authorize(
         self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
     ) -> aiohttp.ClientResponse:
-        async with self._loading:  # or the other calls would go out with the token that has expired
-            if self._loader and time.monotonic() - self._loaded > _REFRESH_SECONDS:
-                await self._loader.load_and_set(self.configuration)  # runs a credential plugin again
-                self._loaded = time.monotonic()
+        """Renews the credentials when they are due, and once more if the server has stopped taking them."""
+        if self._loader and time.time() >= self._loader.expires:
+            await self._renew(self._renewal)
+        renewal, response = self._renewal, await send(await self._signed(request))
+        if response.status != 401 or not self._loader:
+            return response
+        response.close()
+        await self._renew(renewal)
+        return await send(await self._signed(request))
+
+    async def _renew(self, known: object) -> None:
+        """All calls share one renewal, which outlasts their time limits, since a person may be logging in.
+
+        `known` is the last one that the caller knew of: a later one has done the work already.
+        """
+
+        async def renew() -> None:
+            await self._loader.load_and_set(self.configuration)
+            if self.configuration.cert_file:
+                self._tls.load_cert_chain(self.configuration.cert_file, self.configuration.key_file)
+
+        if not self._renewal or (self._renewal.done() and self._renewal is known):
+            self._renewal = asyncio.create_task(renew())
+        await asyncio.shield(self._renewal)
+
+    async def _signed(self, request: aiohttp.ClientRequest) -> aiohttp.ClientRequest:
         if token := await self.configuration.get_api_key_with_prefix("BearerToken", alias="authorization"):
             request.headers["Authorization"] = token
         request.server_hostname = self.configuration.tls_server_name
-        return await send(request)
+        return request
 
 
 def _tls(configuration: Any) -> ssl.SSLContext:
