@@ -14,7 +14,6 @@ from rollyard.api.settings import Tenant
 from rollyard.client.stores import (
     NoKeys,
     environment_reaches,
-    environment_store,
     open_tenant_store,
     variables_for,
 )
@@ -79,7 +78,7 @@ class Connection:
     def store_for(self, uri: str) -> Store:
         """The namespace's store, unless `uri` is in another bucket and the user has keys of their own."""
         ours = {_bucket(prefix) for prefix in (self.tenant.store.url, *self.tenant.dataset_prefixes)}
-        return environment_store() if _bucket(uri) not in ours and environment_reaches(uri) else self.store
+        return Store() if _bucket(uri) not in ours and environment_reaches(uri) else self.store
 
 
 @contextlib.asynccontextmanager
@@ -113,7 +112,7 @@ async def open_store(
 ) -> AsyncIterator[Store]:
     """The store that holds `uri`: the cluster's if there is a cluster, and otherwise the environment's."""
     async with contextlib.AsyncExitStack() as stack:
-        store = environment_store()
+        store = Store()
         if not uri.startswith("file://"):
             try:
                 store = (await stack.enter_async_context(connect(namespace, context))).store_for(uri)

@@ -10,34 +10,9 @@ import obstore.store
 from rollyard.api.settings import Tenant
 from rollyard.client.forward import PortForward
 from rollyard.kube.client import SECRETS, Kube, KubeError
+from rollyard.storage.options import PREFIXES, VARIABLES
 from rollyard.storage.store import Store, StoreError, StoreRefused
 from rollyard.util.errors import RollyardError
-
-# The variables of a store Secret that mean the same on another machine, each with obstore's key for it.
-_KEYS = {
-    "s3": {
-        "AWS_ACCESS_KEY_ID": "access_key_id",
-        "AWS_SECRET_ACCESS_KEY": "secret_access_key",
-        "AWS_SESSION_TOKEN": "session_token",
-        "AWS_DEFAULT_REGION": "region",
-        "AWS_REGION": "region",
-        "AWS_ENDPOINT": "endpoint",
-        "AWS_ENDPOINT_URL": "endpoint",
-    },
-    "gs": {"GOOGLE_SERVICE_ACCOUNT_KEY": "service_account_key"},
-    "az": {
-        "AZURE_STORAGE_ACCOUNT_NAME": "account_name",
-        "AZURE_STORAGE_ACCOUNT_KEY": "account_key",
-        "AZURE_STORAGE_ACCESS_KEY": "account_key",
-        "AZURE_STORAGE_SAS_KEY": "sas_key",
-        "AZURE_STORAGE_SAS_TOKEN": "sas_key",
-        "AZURE_STORAGE_ENDPOINT": "endpoint",
-        "AZURE_CLIENT_ID": "client_id",
-        "AZURE_CLIENT_SECRET": "client_secret",
-        "AZURE_TENANT_ID": "tenant_id",
-    },
-}
-_PREFIXES = {"s3": "AWS_", "gs": "GOOGLE_", "az": "AZURE_"}
 
 
 class NoKeys(RollyardError):
@@ -47,14 +22,16 @@ class NoKeys(RollyardError):
 class NamespaceStore(Store):
     """With the Secret's keys it ignores the user's own variables, which belong to another account."""
 
-    def __init__(self, options: Mapping[str, str], *, own_keys: bool, forward: PortForward | None) -> None:
-        super().__init__(options)
-        self._own_keys, self._forward = own_keys, forward
+    def __init__(
+        self, options: Mapping[str, str], keys: Mapping[str, str], forward: PortForward | None
+    ) -> None:
+        super().__init__(options, keys or None)
+        self._own_keys, self._forward = bool(keys), forward
 
     def _connect(self, root: str) -> obstore.store.ObjectStore:
         # obstore reads the environment when a store is made, and has no switch against it. It would sign
         # the Secret's key with the user's session token, or send it to the user's endpoint.
-        names = [name for name in os.environ if name.startswith(tuple(_PREFIXES.values()))]
+        names = [name for name in os.environ if name.startswith(tuple(PREFIXES.values()))]
         hidden = {name: os.environ.pop(name) for name in names if self._own_keys}
         try:
             return super()._connect(root)
@@ -76,33 +53,23 @@ class NamespaceStore(Store):
 async def open_tenant_store(kube: Kube, tenant: Tenant, stack: contextlib.AsyncExitStack) -> Store:
     """Costs one read of the Secret. Nothing is dialled until the store is used."""
     keys = await _read_keys(kube, tenant)
-    options = (keys or _environment_options()) | tenant.store.options
+    options = tenant.store.options
     forward = None
     if tenant.store.service and not _is_inside(kube):
         forward = await stack.enter_async_context(PortForward(kube, tenant.store.service))
         options = {key: value for key, value in options.items() if "endpoint" not in key.lower()}
         options["endpoint"] = forward.url
-    return NamespaceStore(options, own_keys=bool(keys), forward=forward)
-
-
-def environment_store() -> Store:
-    return Store(_environment_options())
-
-
-def _environment_options() -> dict[str, str]:
-    """Whoever writes an http:// endpoint means it, but obstore would refuse it with only "builder error"."""
-    names = [name for name in os.environ if name.startswith(tuple(_PREFIXES.values())) and "ENDPOINT" in name]
-    return {"allow_http": "true"} if any(os.environ[name].startswith("http://") for name in names) else {}
+    return NamespaceStore(options, keys, forward)
 
 
 def environment_reaches(uri: str) -> bool:
     """Whether the user's own variables say anything about this kind of store."""
-    prefix = _PREFIXES.get(_scheme(uri))
+    prefix = PREFIXES.get(_scheme(uri))
     return prefix is None or any(name.startswith(prefix) for name in os.environ)
 
 
 def variables_for(uri: str) -> str:
-    return " and ".join(list(_KEYS[_scheme(uri)])[:2])
+    return " and ".join(list(VARIABLES[_scheme(uri)])[:2])
 
 
 async def _read_keys(kube: Kube, tenant: Tenant) -> dict[str, str]:
@@ -121,10 +88,8 @@ async def _read_keys(kube: Kube, tenant: Tenant) -> dict[str, str]:
             f"cannot read the store's keys ({error}): ask for get on Secret {name}{instead}"
         ) from error
     data = secret.get("data") or {}
-    known = _KEYS[_scheme(url)].items()
-    return {
-        key: base64.b64decode(data[variable]).decode().strip() for variable, key in known if variable in data
-    }
+    known = {variable for each in VARIABLES.values() for variable in each}
+    return {name: base64.b64decode(value).decode() for name, value in data.items() if name in known}
 
 
 def _is_inside(kube: Kube) -> bool:

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import logging
+import os
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from datetime import datetime, timedelta
@@ -13,6 +14,7 @@ import obstore.exceptions
 import obstore.store
 
 from rollyard.formats import codec
+from rollyard.storage.options import options_for
 from rollyard.storage.refusals import refusal
 from rollyard.storage.shutdown import tracked, tracked_items
 from rollyard.util.errors import RollyardError
@@ -84,10 +86,12 @@ async def through_outage(call: Callable[[], Awaitable[T]], seconds: float) -> T:
 
 
 class Store:
-    """`options` are obstore's configuration keys. Credentials come from them or from the environment."""
+    """`options` are obstore's configuration keys. `variables` stand in for the environment."""
 
-    def __init__(self, options: Mapping[str, str] | None = None) -> None:
-        self._options = {key.lower(): value for key, value in (options or {}).items()}
+    def __init__(
+        self, options: Mapping[str, str] | None = None, variables: Mapping[str, str] | None = None
+    ) -> None:
+        self._options, self._variables = options or {}, os.environ if variables is None else variables
         self._buckets: dict[str, obstore.store.ObjectStore] = {}
 
     async def get(self, uri: str) -> bytes:
@@ -224,7 +228,7 @@ class Store:
     def _connect(self, root: str) -> obstore.store.ObjectStore:
         if root == "file://":
             return obstore.store.LocalStore("/")
-        config, client = _settings(self._options)
+        config, client = _settings(options_for(root.partition(":")[0], self._variables, self._options))
         try:
             return obstore.store.from_url(root, config=config, client_options=client, retry_config=_RETRY)
         except (obstore.exceptions.BaseError, ValueError, NotImplementedError) as error:
