@@ -130,7 +130,7 @@ async def check_out(tasks: RemoteTasks, work: Path) -> tuple[list[Folder], list[
     for folder in tasks.repositories:
         checkout = Checkout(folder.url, Path(tempfile.mkdtemp(dir=work)), as_user=True)
         try:
-            commit = await checkout.fetch(folder.ref, retry_seconds=0)
+            commit = await checkout.fetch(folder.ref, retry_seconds=0, partial=bool(folder.path))
             root = await checkout.unpack(commit, folder.path)
         except GitError as error:
             raise GitError(str(error).replace(folder.url, folder.shown_url)) from error

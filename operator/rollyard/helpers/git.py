@@ -5,6 +5,7 @@ and path only ever stand after `--`.
 """
 
 import asyncio
+import contextlib
 import functools
 import os
 import re
@@ -51,6 +52,7 @@ class Checkout:
 
     def __init__(self, url: str, work: Path, secret: Path | None = None, *, as_user: bool = False) -> None:
         self._url, self._secret, self._as_user = url, secret, as_user
+        self._filter: list[str] = []
         self._home = work / "home"
         self._home.mkdir(mode=0o700)
         # A task at the repository's root is named after its folder, as it would be in a clone.
@@ -91,8 +93,11 @@ class Checkout:
                 return commits.get(f"{name}^{{}}", commits[name])
         raise GitError(f"{self._url} has no ref {wanted!r}: give a branch, a tag or a whole commit id")
 
-    async def fetch(self, ref: str | None, retry_seconds: float = 5) -> str:
-        """Fetches a branch, a tag or a commit, by default the server's HEAD, and returns its commit."""
+    async def fetch(self, ref: str | None, retry_seconds: float = 5, *, partial: bool = False) -> str:
+        """Fetches a branch, a tag or a commit, by default the server's HEAD, and returns its commit.
+
+        With `partial`, files come only as `unpack` needs them: one repository may hold many large task sets.
+        """
         await self._git("init", "--quiet", "--template=")
         if self._as_user:
             await self._git(
@@ -104,10 +109,14 @@ class Checkout:
             await self._use_token(self._secret)
         elif not self._url.startswith("git://"):
             self._use_key(self._secret)
+        self._filter = ["--filter=blob:none"] if partial and ":" in self._url else []
         refspec = f"{ref or 'HEAD'}:{_FETCHED}"
         try:
-            await self._git("fetch", "--quiet", "--no-tags", "--depth=1", "--", self._url, refspec)
+            await self._git(
+                "fetch", "--quiet", "--no-tags", "--depth=1", *self._filter, "--", self._url, refspec
+            )
         except GitError:
+            self._filter = []
             await self._reach(retry_seconds)
             return await self._fetch_history(ref, refspec)
         return await self._commit(_FETCHED)
@@ -118,6 +127,8 @@ class Checkout:
         inside = f"{folder}/" if folder else "."
         if not await self._git("ls-tree", commit, "--", inside):
             raise GitError(f"commit {commit[:12]} has no folder {folder or '/'!r}: check the path")
+        if self._filter:
+            await self._fetch_files(commit, inside)
         await self._git("checkout", "--quiet", commit, "--", folder or ".")
         for entry in (await self._git("ls-tree", "-r", "-d", "-z", commit, "--", inside)).split("\0"):
             name = PurePosixPath(entry.partition("\t")[2])
@@ -129,6 +140,14 @@ class Checkout:
                     "run `rollyard tasks push` and use spec.dataset"
                 )
         return self._tree / folder
+
+    async def _fetch_files(self, commit: str, folder: str) -> None:
+        """In one request. `checkout` would fetch them one by one, as it still does if this fails."""
+        listing = await self._git("ls-tree", "-r", "-z", commit, "--", folder)
+        blobs = "\n".join(set(re.findall(r"(?:^|\0)\d+ blob ([0-9a-f]+)\t", listing)))
+        fetch = ["-c", "fetch.negotiationAlgorithm=noop", "fetch", "--quiet", "--no-tags", *self._filter]
+        with contextlib.suppress(GitError):
+            await self._git(*fetch, "--stdin", "--", self._url, stdin=blobs)
 
     async def _reach(self, seconds: float) -> None:
         """Tells a repository that cannot be read from a ref that is not in it, and outlasts a blip."""
@@ -193,11 +212,13 @@ class Checkout:
         path.write_text(text + "\n")
         return str(path)
 
-    async def _git(self, *arguments: str, seconds: float = _GIT_SECONDS) -> str:
+    async def _git(self, *arguments: str, seconds: float = _GIT_SECONDS, stdin: str = "") -> str:
         command = ["git", "-C", str(self._tree), *arguments]
         # Files' modes are part of a task's digest.
         try:
-            done = await asyncio.to_thread(process.run, command, seconds=seconds, env=self._env, umask=0o022)
+            done = await asyncio.to_thread(
+                process.run, command, seconds=seconds, stdin=stdin.encode(), env=self._env, umask=0o022
+            )
         except FileNotFoundError as error:
             raise GitError("git is not installed") from error
         if done.code is None:

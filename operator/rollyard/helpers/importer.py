@@ -48,7 +48,7 @@ async def run(request: ImportRequest, work: Path) -> ImportAnswer:
     """Imports by way of the empty folder `work`."""
     try:
         checkout = Checkout(request.url, work, Path(request.secret) if request.secret else None)
-        commit = await checkout.fetch(request.ref, request.retry_seconds)
+        commit = await checkout.fetch(request.ref, request.retry_seconds, partial=bool(request.path))
         folder = await checkout.unpack(commit, request.path)
         await _push(request, commit, folder)
     except (RollyardError, OSError) as error:

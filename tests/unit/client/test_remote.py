@@ -117,3 +117,18 @@ async def test_a_name_may_span_commits_and_local_folders(repository, tmp_path):
     found, origins = await remote.check_out(tasks, tmp_path)
     assert sorted(each.name for each in found if (each.path / "task.toml").exists()) == ["new", "old", "own"]
     assert {origin.commit for origin in origins} == {first, second}
+
+
+async def test_one_folder_of_a_large_repository_is_fetched_alone_and_at_once(tmp_path):
+    write_task(tmp_path / "all/wanted/one", "image")
+    write_task(tmp_path / "all/other/two", "image", instruction="Never fetched.")
+    commit_all(tmp_path / "all")
+    git(tmp_path / "all", "config", "uploadpack.allowFilter", "true")
+    (folder,), _ = await remote.check_out(
+        await remote.find(f"git+file://{tmp_path}/all#wanted", None), tmp_path
+    )
+    assert (folder.path / "tests/test.sh").is_file()
+    (fetched,) = tmp_path.glob("tmp*/git")
+    assert len(list(fetched.glob("objects/pack/*.pack"))) == 2
+    present = git(fetched, "cat-file", "--batch-all-objects", "--batch-check")
+    assert git(tmp_path / "all", "rev-parse", "HEAD:other/two/instruction.md") not in present
