@@ -33,6 +33,7 @@ from rollyard.util.retry import retry
 
 log = logging.getLogger(__name__)
 
+_TRIES = 3  # for a build that the registry breaks off
 _POLL_SECONDS = 0.5
 _UNWANTED_SECONDS = 60
 _KEEP_FAILURE_SECONDS = 24 * 3600
@@ -165,11 +166,16 @@ class Builds:
             )
         except RollyardError as error:  # the chart's builds.resources
             return _failure(str(error))
-        try:
-            answer = await self._follow(helper, build, tenant.builds.secret_name if tenant.builds else None)
-        except HelperFailed as error:
-            answer = BuildAnswer(error=str(error))
-        await retry(helper.delete, when=lambda error: isinstance(error, KubeError), seconds=60)
+        for _ in range(_TRIES):
+            try:
+                answer = await self._follow(
+                    helper, build, tenant.builds.secret_name if tenant.builds else None
+                )
+            except HelperFailed as error:
+                answer = BuildAnswer(error=str(error))
+            await retry(helper.delete, when=lambda error: isinstance(error, KubeError), seconds=60)
+            if not (answer and answer.may_pass and answer.has_log):
+                break
         if answer is None or answer.error is None:
             return None
         return _failure(answer.error, request.log if answer.has_log else None, task=answer.task_at_fault)

@@ -46,7 +46,7 @@ class Gateway:
         # buildah has it in a file that no RUN is shown, so that a task cannot write cache entries for others.
         self.login = base64.b64encode(f"build:{secrets.token_hex(16)}".encode()).decode()
         self.digest: str | None = None  # of the manifest that was pushed
-        self.fault: RegistryFault | None = None  # of the latest write
+        self.fault: RegistryFault | None = None  # unless a later request has proved it over
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
         if request.headers.get("Authorization") != f"Basic {self.login}":
@@ -74,6 +74,8 @@ class Gateway:
         url = self._registries.url(repository, rest)
         headers = _pick(request.headers, _SENT)
         async with await self._registries.request(request.method, repository, url, headers=headers) as answer:
+            if self.fault and self.fault.passing and answer.status < 500:
+                self.fault = None
             return await _relay(request, answer)
 
     async def _write(self, request: web.BaseRequest, rest: str) -> web.StreamResponse:
@@ -85,6 +87,7 @@ class Gateway:
             url = url.extend_query(digest=request.query["digest"]) if "digest" in request.query else url
         elif method == "PUT" and (entry := _cache_entry(rest)):
             url = self._registries.url(self._output, entry)
+            return await self._send(request, url, await request.read())
         elif (method, rest) == ("PUT", f"manifests/{TAG}"):
             manifest = await request.read()
             url = self._registries.url(self._output, f"manifests/{self._tag}")

@@ -29,4 +29,5 @@ class BuildAnswer(Message, kw_only=True):
     format_version: int = 1
     error: str | None = None
     task_at_fault: bool = False
+    may_pass: bool = False
     has_log: bool = False

@@ -18,7 +18,14 @@ from rollyard.formats.build import BuiltImage
 from rollyard.helpers.build import buildah
 from rollyard.helpers.build.gateway import Gateway
 from rollyard.helpers.build.messages import BuildAnswer, BuildRequest
-from rollyard.helpers.build.registries import Registries, RegistryFault, Repository, check, read_logins
+from rollyard.helpers.build.registries import (
+    Registries,
+    RegistryFault,
+    Repository,
+    check,
+    may_pass,
+    read_logins,
+)
 from rollyard.helpers.protocol import read_request, write_answer
 from rollyard.storage.store import Store, StoreError, through_outage
 from rollyard.tasks import recipes
@@ -62,7 +69,7 @@ class BuildJob:
     async def run(self) -> None:
         """Leaves the log in the store, and the image's record if there is an image."""
         request = self._request
-        await retry(self._try_registry, when=_may_pass, seconds=request.registry_seconds)
+        await retry(self._try_registry, when=may_pass, seconds=request.registry_seconds)
         await self._fetch()
         async with self._serving() as address:
             code = await self._build(address)
@@ -70,8 +77,10 @@ class BuildJob:
         await self._put(request.log, log.encode())
         self.has_log = True
         if code != "0" or not self._gateway.digest:
+            if code is None and self._gateway.fault:  # a registry that answers now is not why it hung
+                await self._try_registry()
             raise self._failure(code, log)
-        image = await retry(self._describe, when=_may_pass, seconds=request.registry_seconds)
+        image = await retry(self._describe, when=may_pass, seconds=request.registry_seconds)
         await self._put(request.record, codec.encode(image))
 
     async def _try_registry(self) -> None:
@@ -120,7 +129,7 @@ class BuildJob:
                 f"buildah cannot work in its pod ({said}): if the nodes confine pods with seccomp or "
                 "AppArmor, set the chart's builds.unconfined"
             )
-        if self._gateway.fault:
+        if self._gateway.fault and code is not None:
             return self._gateway.fault
         if code is None:
             limit = format_duration(self._request.recipe.seconds)
@@ -174,12 +183,10 @@ async def run(request: BuildRequest, inputs: Path, outputs: Path) -> BuildAnswer
     except (RollyardError, ssl.SSLError) as error:
         ours = isinstance(error, RegistryFault | BuilderUnusable | StoreError | ssl.SSLError)
         text = str(error).encode()[:_MAX_ERROR].decode(errors="ignore")
-        return BuildAnswer(error=text, task_at_fault=not ours, has_log=bool(job and job.has_log))
+        return BuildAnswer(
+            error=text, task_at_fault=not ours, may_pass=may_pass(error), has_log=bool(job and job.has_log)
+        )
     return BuildAnswer()
-
-
-def _may_pass(error: BaseException) -> bool:
-    return isinstance(error, RegistryFault) and error.passing
 
 
 def _secret(request: BuildRequest, key: str) -> str:

@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import functools
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -12,9 +13,12 @@ from yarl import URL
 
 from rollyard.util.documents import parse_json
 from rollyard.util.errors import RollyardError
+from rollyard.util.retry import retry
 
 DOCKER_HUB = "docker.io"
 
+_TRIES = 3
+_RETRY_SECONDS = 10
 _TOKEN_SECONDS = 45  # a registry's tokens last at least a minute
 
 
@@ -24,6 +28,11 @@ class RegistryFault(RollyardError):
     def __init__(self, message: str, *, passing: bool) -> None:
         super().__init__(message)
         self.passing = passing
+
+
+def may_pass(error: BaseException) -> bool:
+    """Whether a later try may work."""
+    return isinstance(error, RegistryFault) and error.passing
 
 
 class Repository(NamedTuple):
@@ -84,7 +93,21 @@ class Registries:
         headers: Mapping[str, str] | None = None,
         data: Any = None,
     ) -> aiohttp.ClientResponse:
-        """The caller releases the response. The login goes only to the repository's own host."""
+        """The caller releases the response. A broken connection is tried again, unless `data` is a stream."""
+        send = functools.partial(self._send, method, repository, url, push, headers, data)
+        tries = _TRIES if data is None or isinstance(data, bytes) else 1
+        return await retry(send, when=may_pass, seconds=_RETRY_SECONDS, tries=tries)
+
+    async def _send(
+        self,
+        method: str,
+        repository: Repository,
+        url: URL,
+        push: bool,
+        headers: Mapping[str, str] | None,
+        data: Any,
+    ) -> aiohttp.ClientResponse:
+        """The login goes only to the repository's own host."""
         try:
             own = url.origin() == self._root(repository.host).origin()
             signed = {**(headers or {}), **(await self._sign(repository, push) if own else {})}
