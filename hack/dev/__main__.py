@@ -4,7 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from hack.dev import builders, demo, images, registries, releases, suite
+from hack.dev import builders, demo, images, publish, registries, releases, suite
 from hack.dev.lifecycle import deploy, down, undeploy, up
 from hack.dev.shell import DevError
 
@@ -54,6 +54,11 @@ def parser() -> argparse.ArgumentParser:
             *map(registries.publish if given.push else images.ensure, given.names), sep="\n"
         )
     )
+    command = commands.add_parser("release", help=publish.__doc__)
+    command.add_argument("registry")
+    command.add_argument("--toolchains", nargs="*", metavar="PRESET", help="by default, all but claude-code")
+    command.add_argument("--out", type=Path, default=Path("dist"))
+    command.set_defaults(run=lambda given: publish.release(given.registry, given.toolchains, given.out))
     command = commands.add_parser("load-image", help="put an OCI or Docker image archive on the node")
     command.add_argument("archive", type=Path)
     command.set_defaults(run=lambda given: print(builders.load_archive(given.archive), end=""))

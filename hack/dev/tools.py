@@ -43,6 +43,11 @@ def cluster_programs(kind: str) -> None:
                 link.symlink_to(unpacked)
 
 
+def helm() -> Path:
+    """The cluster's copy, or else one for a machine that has no cluster."""
+    return TOOLS / "helm" if (TOOLS / "helm").exists() else conda("helm", _CLIENTS["helm"]) / "bin/helm"
+
+
 def system_packages(kind: str) -> None:
     if kind == "native":
         # Docker's packages bring runc under another name, and Debian's would replace them.
