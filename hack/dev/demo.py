@@ -1,5 +1,6 @@
 """Runs the example Rollout and the example Benchmark, from nothing."""
 
+import ipaddress
 import os
 import subprocess
 from collections.abc import Callable, Mapping
@@ -11,6 +12,7 @@ import yaml
 from hack.dev import lifecycle, nodes, releases
 from hack.dev.api import Api, Object, until
 from hack.dev.shell import ROOT, DevError, say
+from rollyard.api.names import ROLE_LABEL
 
 REPORT = Path(".dev/report.html")
 _KEY_SECRET = "demo-model"
@@ -27,6 +29,21 @@ def real_model(options: Mapping[str, str]) -> Object | None:
         raise DevError(f"MODEL_URL is {url!r}: write it as http://HOST:PORT/v1 or https://HOST/v1")
     model: Object = {"name": name, "baseURL": url, "engine": engine or "openai", "retryFor": "1m"}
     return model | ({"apiKeySecretRef": {"name": _KEY_SECRET, "key": "token"}} if key else {})
+
+
+def model_policy(url: str, addresses: list[str]) -> Object:
+    """Lets rollouts reach that one server. kind enforces the chart's policy on private networks."""
+    parts = urlsplit(url)
+    rule = {
+        "to": [{"ipBlock": {"cidr": str(ipaddress.ip_network(address))}} for address in addresses],
+        "ports": [{"port": parts.port or (443 if parts.scheme == "https" else 80), "protocol": "TCP"}],
+    }
+    spec = {
+        "podSelector": {"matchLabels": {ROLE_LABEL: "rollout"}},
+        "policyTypes": ["Egress"],
+        "egress": [rule],
+    }
+    return {"kind": "NetworkPolicy", "metadata": {"name": _KEY_SECRET}, "spec": spec}
 
 
 def run() -> None:
@@ -52,6 +69,8 @@ def _run_rollout(api: Api, model: Object | None) -> Object:
         if key := os.environ.get("MODEL_KEY"):
             api.apply({"kind": "Secret", "metadata": {"name": _KEY_SECRET}, "stringData": {"token": key}})
         agent["spec"]["model"] = model | {"baseURL": nodes.choose().reach(model["baseURL"])}
+        url = agent["spec"]["model"]["baseURL"]
+        api.apply(model_policy(url, nodes.choose().addresses(urlsplit(url).hostname or "")))
         say(f"applying examples/rollout.yaml with the model {model['name']}")
         api.apply(agent)
         api.apply(rollout)

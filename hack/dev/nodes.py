@@ -62,6 +62,10 @@ class Native:
         with locked("build-registry"):
             return Registry(*self.control("build-registry").split())
 
+    def addresses(self, host: str) -> list[str]:
+        """Those at which pods reach a host of `reach`."""
+        return ["10.200.0.1"]
+
     def reach(self, url: str) -> str:
         """The URL by which pods reach a server outside. The node has no route out, so it is relayed."""
         parts = urlsplit(url)
@@ -122,9 +126,21 @@ class Kind:
 
     build_registry = registry_for_pods
 
+    def addresses(self, host: str) -> list[str]:
+        """Those at which pods reach a host. The node knows names that this machine does not."""
+        try:
+            return sorted(
+                {line.split()[0] for line in run(*self.command("getent", "ahosts", host)).splitlines()}
+            )
+        except DevError:
+            raise DevError(f"the cluster's node cannot look up {host}: give its address") from None
+
     def reach(self, url: str) -> str:
         if urlsplit(url).hostname in ("localhost", "127.0.0.1", "::1"):
-            raise DevError(f"in a pod, {url} is the pod itself: give this machine's address on its network")
+            raise DevError(
+                f"in a pod, {url} is the pod itself: give this machine's address on its network, or under "
+                "Docker Desktop host.docker.internal"
+            )
         return url
 
 

@@ -61,3 +61,16 @@ def test_the_demo_keeps_a_models_key_out_of_its_manifest():
 def test_the_demo_refuses_half_a_model_before_it_starts_anything(options):
     with pytest.raises(DevError, match="MODEL_URL"):
         demo.real_model(options)
+
+
+@pytest.mark.parametrize(
+    ("url", "address", "cidr", "port"),
+    [
+        ("http://gpu:8000/v1", "192.168.1.5", "192.168.1.5/32", 8000),
+        ("https://gpu/v1", "fd00::5", "fd00::5/128", 443),
+    ],
+)
+def test_the_demo_opens_the_way_to_its_model_alone(url, address, cidr, port):
+    assert demo.model_policy(url, [address])["spec"]["egress"] == [
+        {"to": [{"ipBlock": {"cidr": cidr}}], "ports": [{"port": port, "protocol": "TCP"}]}
+    ]
