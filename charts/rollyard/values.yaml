@@ -11,6 +11,13 @@ toolchains: {}
 # Copy works everywhere. ImageVolume skips the copy, on clusters that have image volumes.
 toolchainDelivery: Copy
 
+# kubernetes, openshift or autopilot (GKE's). `auto` tells them apart by their APIs, which `helm template`
+# cannot see.
+platform: auto
+# The most ephemeral storage that the cluster gives one pod, which its containers then share. On Autopilot
+# the default is 10Gi.
+maxPodDisk: ""
+
 crds:
   # Helm upgrades them and keeps them on uninstall. Set false for a second release in one cluster.
   install: true
@@ -45,7 +52,7 @@ store:
   # One SeaweedFS pod, so that a first install needs no cloud account.
   bundled:
     enabled: true
-    image: chrislusf/seaweedfs:4.18
+    image: docker.io/chrislusf/seaweedfs:4.18
     # Any image with sh and openssl, to make the pod's internal certificate. Empty uses Rollyard's own,
     # so that the store restarts whenever that changes.
     opensslImage: ""
@@ -57,7 +64,7 @@ store:
     persistence:
       enabled: true
       size: 20Gi
-      storageClass: ""  # the cluster's default
+      storageClass: ""  # the cluster's default; without one its only class, or gp3 or gp2
       existingClaim: ""
     resources:
       requests: {cpu: 100m, memory: 256Mi}
@@ -131,10 +138,12 @@ networkPolicy:
   # Egress rules for every rollout, even one without a network. The bundled store and pods labelled
   # rollyard.dev/model-server are always allowed: list other model servers and stores here.
   extraEgress: []
-  # Who answers DNS. Add an ipBlock for a node-local cache.
+  # Who answers DNS, on port 53 alone. OpenShift's servers and kube-dns's own address are added to these.
   dns:
     - namespaceSelector:
         matchLabels: {kubernetes.io/metadata.name: kube-system}
+    - ipBlock: {cidr: 169.254.20.10/32}    # NodeLocal DNSCache
+    - ipBlock: {cidr: 169.254.169.254/32}  # Cloud DNS on GKE
   # What a rollout with a network still cannot reach.
   blockedCIDRs:
     - 10.0.0.0/8

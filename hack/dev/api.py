@@ -29,9 +29,17 @@ _GROUPS = {
     "apis/rbac.authorization.k8s.io/v1": "Role RoleBinding",
     "apis/rollyard.dev/v1alpha1": "AgentSpec Benchmark Rollout",
     "apis/scheduling.k8s.io/v1": "PriorityClass",
+    "apis/storage.k8s.io/v1": "StorageClass",
 }
 _ROOTS = {kind: root for root, kinds in _GROUPS.items() for kind in kinds.split()}
-_CLUSTER_WIDE = ("CustomResourceDefinition", "Namespace", "Node", "PersistentVolume", "PriorityClass")
+_CLUSTER_WIDE = (
+    "CustomResourceDefinition",
+    "Namespace",
+    "Node",
+    "PersistentVolume",
+    "PriorityClass",
+    "StorageClass",
+)
 
 
 class ApiError(DevError):

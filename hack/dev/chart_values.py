@@ -148,6 +148,8 @@ class Values(ApiModel):
     image_pull_secrets: list[Name]
     toolchains: dict[ModelPresetName, Image]
     toolchain_delivery: Literal["Copy", "ImageVolume"]
+    platform: Literal["auto", "kubernetes", "openshift", "autopilot"]
+    max_pod_disk: Annotated[str, StringConstraints(pattern=r"^([1-9][0-9]*[GT]i?)?$")]
     crds: Crds
     namespaces: list[ServedNamespace]
     users: list[Subject]

@@ -31,9 +31,11 @@ labels: {{- include "rollyard.labels" (slice . 0 2) | nindent 2 }}
 {{- define "rollyard.podSecurity" -}}
 securityContext:
   runAsNonRoot: true
+  {{- if ne (include "rollyard.platform" .) "openshift" }}{{/* which assigns these itself */}}
   runAsUser: 65532
   runAsGroup: 65532
   fsGroup: 65532
+  {{- end }}
   fsGroupChangePolicy: OnRootMismatch
   seccompProfile: {type: RuntimeDefault}
 enableServiceLinks: false
@@ -50,4 +52,12 @@ securityContext:
   allowPrivilegeEscalation: false
   readOnlyRootFilesystem: true
   capabilities: {drop: [ALL]}
+{{- end }}
+
+{{/* The bundled store's claim, or nothing if it has none. */}}
+{{- define "rollyard.storeClaim" -}}
+{{- $store := .Values.store.bundled -}}
+{{- if and $store.enabled $store.persistence.enabled -}}
+{{- $store.persistence.existingClaim | default (printf "%s-store" (include "rollyard.name" .)) -}}
+{{- end -}}
 {{- end }}

@@ -34,7 +34,8 @@
   {{- $_ := set $own "url" (trimSuffix "/" $own.url) -}}
   {{- $prefixes := .datasetPrefixes | default (list (printf "%s/datasets" $own.url)) -}}
   {{- $tenant := dict "name" .name "store" $own "datasetPrefixes" $prefixes -}}
-  {{- with .serviceAccountName }}{{ $_ := set $tenant "serviceAccountName" . }}{{ end -}}
+  {{- $account := ternary (printf "%s-rollout" $name) "" (eq (include "rollyard.platform" $) "openshift") -}}
+  {{- with .serviceAccountName | default $account }}{{ $_ := set $tenant "serviceAccountName" . }}{{ end -}}
   {{- $shared := $.Values.builds.repository -}}
   {{- with dig "builds" "repository" "" . | default (and $shared (printf "%s/%s" $shared .name)) -}}
     {{- $_ := set $tenant "builds" (dict "repository" .) -}}
@@ -74,6 +75,9 @@
 {{- if .Values.egressProxy.enabled -}}
 {{- $name := printf "%s-egress" (include "rollyard.name" .) -}}
 {{- $_ := set $settings "egressProxy" (dict "host" (printf "%s.%s.svc" $name .Release.Namespace) "port" 8888 "secretName" $name) -}}
+{{- end -}}
+{{- with .Values.maxPodDisk | default (ternary "10Gi" "" (eq (include "rollyard.platform" .) "autopilot")) -}}
+  {{- $_ := set $settings "maxPodDisk" . -}}
 {{- end -}}
 {{- $_ := set $settings "operatorNamespace" .Release.Namespace -}}
 {{- $_ := set $settings "operatorName" (printf "%s-operator" (include "rollyard.name" .)) -}}

@@ -35,8 +35,12 @@ spec:
     matchLabels: {{- include "rollyard.selector" $component | nindent 6 }}
   template:
     metadata:
-      labels: {{- include "rollyard.labels" $component | nindent 8 }}
-      annotations: {checksum/config: {{ sha256sum $config | quote }}}
+      labels:
+        {{- include "rollyard.labels" $component | nindent 8 }}
+        {{- include "rollyard.noMeshLabels" . | nindent 8 }}
+      annotations:
+        checksum/config: {{ sha256sum $config | quote }}
+        {{- include "rollyard.noMeshAnnotations" . | nindent 8 }}
     spec:
       automountServiceAccountToken: false
       {{- include "rollyard.podSecurity" . | nindent 6 }}

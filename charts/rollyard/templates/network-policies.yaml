@@ -1,5 +1,6 @@
 {{- if .Values.networkPolicy.enabled }}
 {{- $policy := .Values.networkPolicy }}
+{{- $dns := include "rollyard.dnsRules" . | fromJsonArray }}
 {{- $v4 := list }}
 {{- $v6 := list }}
 {{- range $policy.blockedCIDRs }}
@@ -16,8 +17,7 @@ spec:
     matchExpressions: [{key: rollyard.dev/role, operator: Exists}]
   policyTypes: [Ingress, Egress]
   egress:
-    - to: {{ toJson $policy.dns }}
-      ports: [{port: 53, protocol: UDP}, {port: 53, protocol: TCP}]
+    {{- $dns | toYaml | nindent 4 }}
     - to:
         - namespaceSelector: {}
           podSelector:
@@ -124,8 +124,7 @@ spec:
             matchLabels: {rollyard.dev/network: proxy}
       ports: [{port: 8888, protocol: TCP}]
   egress:
-    - to: {{ toJson $policy.dns }}
-      ports: [{port: 53, protocol: UDP}, {port: 53, protocol: TCP}]
+    {{- $dns | toYaml | nindent 4 }}
     - to:
         - ipBlock: {cidr: 0.0.0.0/0, except: {{ toJson $v4 }}}
         - ipBlock: {cidr: "::/0", except: {{ toJson $v6 }}}

@@ -15,9 +15,9 @@ spec:
     matchLabels: {{- include "rollyard.selector" $component | nindent 6 }}
   template:
     metadata:
-      labels: {{ merge (include "rollyard.labels" $component | fromYaml) .Values.operator.podLabels | toJson }}
+      labels: {{ merge (include "rollyard.labels" $component | fromYaml) .Values.operator.podLabels (include "rollyard.noMeshLabels" . | fromYaml) | toJson }}
       {{- $checksum := list (include "rollyard.settings" .) .Values.store.bundled.seed | toJson | sha256sum }}
-      annotations: {{ merge (dict "checksum/settings" $checksum) .Values.operator.podAnnotations | toJson }}
+      annotations: {{ merge (dict "checksum/settings" $checksum) .Values.operator.podAnnotations (include "rollyard.noMeshAnnotations" . | fromYaml) | toJson }}
     spec:
       terminationGracePeriodSeconds: 30
       topologySpreadConstraints:

@@ -29,6 +29,23 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}-use
 subjects: {{ uniq $users | toJson }}
 {{- end }}
 {{- end }}
+{{- if $everyone }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {{- include "rollyard.metadata" (list . "doctor") | nindent 2 }}
+rules:
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ $name }}-operator], verbs: [get]}
+  {{- with include "rollyard.storeClaim" . }}
+  - {apiGroups: [""], resources: [persistentvolumeclaims], resourceNames: [{{ . | quote }}], verbs: [get]}
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {{- include "rollyard.metadata" (list . "doctor") | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}-doctor}
+subjects: {{ uniq $everyone | toJson }}
+{{- end }}
 {{- if .Values.store.bundled.enabled }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

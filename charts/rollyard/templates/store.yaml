@@ -28,8 +28,11 @@ spec:
     matchLabels: {{- include "rollyard.selector" $component | nindent 6 }}
   template:
     metadata:
-      labels: {{- include "rollyard.selector" $component | nindent 8 }}
+      labels:
+        {{- include "rollyard.selector" $component | nindent 8 }}
+        {{- include "rollyard.noMeshLabels" . | nindent 8 }}
       annotations:
+        {{- include "rollyard.noMeshAnnotations" . | nindent 8 }}
         checksum/identities: {{ toJson $scopes | sha256sum | quote }}
     spec:
       automountServiceAccountToken: false
@@ -88,7 +91,7 @@ spec:
       volumes:
         - name: data
           {{- if $store.persistence.enabled }}
-          persistentVolumeClaim: {claimName: {{ $store.persistence.existingClaim | default (printf "%s-store" $name) | quote }}}
+          persistentVolumeClaim: {claimName: {{ include "rollyard.storeClaim" . | quote }}}
           {{- else }}
           emptyDir: {}
           {{- end }}
@@ -110,7 +113,7 @@ metadata: {{- include "rollyard.metadata" $component | nindent 2 }}
     argocd.argoproj.io/sync-options: Delete=false
 spec:
   accessModes: [ReadWriteOnce]
-  {{- with $store.persistence.storageClass }}
+  {{- with include "rollyard.storageClass" . }}
   storageClassName: {{ . | quote }}
   {{- end }}
   resources:

@@ -10,8 +10,8 @@ spec:
   activeDeadlineSeconds: 280
   template:
     metadata:
-      labels: {{ merge (include "rollyard.labels" (list . "uninstall") | fromYaml) .Values.operator.podLabels | toJson }}
-      annotations: {{ toJson .Values.operator.podAnnotations }}
+      labels: {{ merge (include "rollyard.labels" (list . "uninstall") | fromYaml) (include "rollyard.noMeshLabels" . | fromYaml) .Values.operator.podLabels | toJson }}
+      annotations: {{ merge (include "rollyard.noMeshAnnotations" . | fromYaml) .Values.operator.podAnnotations | toJson }}
     spec:
       restartPolicy: Never
       {{- include "rollyard.operatorPod" (list . (dict "args" (list "--uninstall"))) | nindent 6 }}

@@ -25,6 +25,9 @@ SERVICES_ANNOTATION = f"{GROUP}/services"  # what the task expects of each servi
 # On a control: the folder for its result.
 CONTROL_ANNOTATION = f"{GROUP}/control"
 
+# On a Rollout of `rollyard doctor`, whose pod then makes checks: the dialect in which to call its model.
+DOCTOR_ANNOTATION = f"{GROUP}/doctor"
+
 POD_FINALIZER = f"{GROUP}/outcome"
 
 CAPTURE_CONTAINER = "capture"
@@ -33,6 +36,7 @@ GRADER_CONTAINER = "grader"
 TOOLCHAIN_CONTAINER = "toolchain"
 VOLUMES_CONTAINER = "volumes"  # fills the volumes of a compose file; `volumes-N` seeds some from an image
 HELPER_CONTAINER = "helper"
+DOCTOR_CONTAINER = "doctor"
 BUILDER_CONTAINER = "builder"
 NETWORK_GUARD_CONTAINER = "network-guard"
 CONTAINERS = (
@@ -48,6 +52,7 @@ CONTAINERS = (
 # In each served namespace; its key holds that namespace's `api.settings.Tenant` as JSON.
 TENANT_CONFIG_MAP = "rollyard-tenant"
 TENANT_KEY = "tenant.json"
+INSTALL_KEY = "install.json"  # an `api.settings.Installation`
 
 
 def shorten(name: str, limit: int = 63) -> str:

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from rollyard.api.base import ApiModel, Duration, Image, Name, Uri
+from rollyard.api.base import ApiModel, Duration, Image, Name, Quantity, Uri
 from rollyard.api.rollout import PodOptions, Resources
 
 
@@ -45,6 +45,19 @@ class Tenant(ApiModel):
     service_account_name: Name | None = None
     builds: TenantBuilds | None = None
     """Set if tasks that have only a Dockerfile are built in the cluster."""
+
+
+class Installation(ApiModel):
+    """What the chart tells each served namespace's clients of itself."""
+
+    version: str
+    image: Image
+    toolchains: dict[str, Image] = Field(default_factory=dict)
+    operator_namespace: Name
+    operator_name: Name
+    store_claim: str = ""
+    """The bundled store's PersistentVolumeClaim, if it has one."""
+    allow_unenforced: bool = False
 
 
 class DefaultTimeouts(ApiModel):
@@ -115,6 +128,8 @@ class Settings(PinnedSettings):
     network_policy: NetworkSettings = Field(default_factory=NetworkSettings)
     builds: BuildSettings = Field(default_factory=BuildSettings)
     egress_proxy: EgressProxySettings | None = None
+    max_pod_disk: Quantity | None = None
+    """The most ephemeral storage that the cluster gives one pod."""
     operator_namespace: Name
     operator_name: Name = "rollyard-operator"
     """The operator's Deployment and its Lease."""

@@ -23,6 +23,7 @@ COMMANDS = {
     "retry": "Run again the slots that the cluster or the model server lost.",
     "regrade": "Run new tests on a Benchmark's kept work, with no model call.",
     "gc": "List old runs in the store, and delete them.",
+    "doctor": "Check a cluster, its store and an agent's model, and name each fix.",
     "tasks list": "List the tasks in a folder, and what keeps any from running.",
     "tasks push": "Write tasks to object storage as a dataset.",
     "tasks patch": "Move per-task data out of Dockerfiles, so that tasks share images.",

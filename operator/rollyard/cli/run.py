@@ -9,6 +9,7 @@ import yaml
 from rollyard.api.benchmark import BenchmarkSpec
 from rollyard.api.names import API_VERSION
 from rollyard.cli import agent_flags, launch, options, printing, task_source
+from rollyard.cli.doctor import check_before_run
 from rollyard.cli.exits import Exit, run_command
 from rollyard.cli.follow import Detach, MinGraded, check_can_judge, follow, print_benchmark
 from rollyard.cli.tasks import shared
@@ -57,6 +58,9 @@ def command(
     print_only: Annotated[
         bool,
         typer.Option("--print", help="Print the Benchmark and do not start it. Its tasks are still pushed."),
+    ] = False,
+    no_checks: Annotated[
+        bool, typer.Option("--no-checks", help="Skip the quick checks of the cluster and the agents.")
     ] = False,
     model: agent_flags.ModelName = None,
     base_url: agent_flags.BaseUrl = None,
@@ -113,6 +117,8 @@ def command(
         keep_workspace=keep_workspace,
     )
 
+    checks = not (no_checks or print_only)
+
     async def run() -> int:
         async with Client(namespace, context) as client:
             if tasks and agent:
@@ -120,6 +126,8 @@ def command(
                     "rolloutsPerTask": rollouts_per_task or 1,
                     "parallelism": PARALLELISM,
                 }
+                if checks:
+                    await check_before_run(client.connection, fields)
                 request = task_source.TaskRequest(
                     tasks, select, variables, registry, git_secret, launch.variable_names(rollout)
                 )
@@ -130,6 +138,8 @@ def command(
                 hint, spec = chosen.hint, specs.validated(BenchmarkSpec, fields, "the run").dump()
             else:
                 hint, spec = await _copy(client, original or "")
+                if checks:
+                    await check_before_run(client.connection, spec)
             spec |= {"parallelism": parallelism} if parallelism else {}
             own_name = name or specs.generated_name(hint)
             if print_only:

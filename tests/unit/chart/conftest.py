@@ -28,8 +28,9 @@ class Rendered(list):
 def render():
     """`helm template` for the release `rollyard` in the namespace `home`."""
 
-    def render(values=None, kubernetes="1.34.0"):
+    def render(values=None, kubernetes="1.34.0", apis=()):
         options = ["--namespace", "home", "--kube-version", kubernetes, "--values", "-"]
+        options += [f"--api-versions={api}" for api in apis]
         given = json.dumps({"crds": {"install": False}, **(values or {})})
         text = run("helm", "template", "rollyard", CHART, *options, stdin=given)
         return Rendered(filter(None, yaml.load_all(text, yaml.CSafeLoader)))

@@ -91,6 +91,11 @@ def reaches(chart, labels, target, port):
     ("target", "port", "allowed"),
     [
         (("kube-system", {}), 53, [PUBLIC, OFFLINE, IMPORTER]),
+        (("openshift-dns", {}), 5353, [PUBLIC, OFFLINE, IMPORTER]),
+        ("169.254.20.10", 53, [PUBLIC, OFFLINE, IMPORTER]),
+        ("169.254.169.254", 53, [PUBLIC, OFFLINE, IMPORTER]),
+        ("169.254.169.254", 80, []),
+        ("169.254.169.254", 5353, []),
         ("STORE", 8333, [PUBLIC, OFFLINE, IMPORTER]),
         (("models", {"rollyard.dev/model-server": "true"}), 8000, [PUBLIC, OFFLINE, IMPORTER]),
         ("10.9.0.1", 443, [PUBLIC, OFFLINE, IMPORTER]),

@@ -9,6 +9,7 @@ from rollyard.api.rollout import PodOptions
 from rollyard.api.settings import Settings, Tenant
 from rollyard.attempts.pod_facts import read_pod
 from rollyard.attempts.starting import Obstacle, obstacle
+from rollyard.controller.pods import platforms
 from rollyard.controller.pods.hardening import our_container, pod_defaults
 from rollyard.controller.runtime.context import Context
 from rollyard.formats import codec
@@ -52,12 +53,13 @@ def build_helper_pod(
     default, own = settings.defaults.pod, options or PodOptions()
     labels = (default.labels or {}) | (own.labels or {}) | metadata["labels"] | {names.HELPER_LABEL: kind}
     annotations = (default.annotations or {}) | (own.annotations or {})
-    return {
+    pod = {
         "apiVersion": "v1",
         "kind": "Pod",
         "metadata": metadata | {"namespace": tenant.name, "labels": labels, "annotations": annotations},
         "spec": pod_defaults(settings, tenant, options) | {"terminationGracePeriodSeconds": 1} | spec,
     }
+    return platforms.fit(pod, settings)
 
 
 class HelperPod(Generic[A]):

@@ -17,8 +17,10 @@ from rollyard.attempts.plan import AttemptId, build_plan, isolation_of
 from rollyard.attempts.regrade import keeping_work
 from rollyard.attempts.starting import Obstacle
 from rollyard.attempts.wiring import agent_has_network, with_variables
+from rollyard.controller.pods import platforms
 from rollyard.controller.pods.builder import build_pod, has_network, plan_variable, toolchain_image
 from rollyard.controller.pods.builds import Builds
+from rollyard.controller.pods.doctor import add_doctor
 from rollyard.controller.pods.network_check import Clearance, NetworkCheck
 from rollyard.controller.rollout.images import with_built_images
 from rollyard.controller.rollout.regrade import plan_regrade
@@ -122,7 +124,8 @@ class Planner:
         pod = build_pod(plan, variable, draft, agent, spec, settings, tenant, clearance.guard)
         if label := rollout.item["metadata"].get("labels", {}).get(names.BENCHMARK_LABEL):
             pod["metadata"]["labels"][names.BENCHMARK_LABEL] = label
-        return pod
+        add_doctor(pod, rollout.item)
+        return platforms.fit(pod, settings)
 
     def _folder_volumes(
         self, images: tuple[object, ...], own: dict[str, list[str]] | None
