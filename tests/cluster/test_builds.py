@@ -36,6 +36,16 @@ def builds_so_far(cluster):
         return sum(created in line and '"verb":"create"' in line and '"code":201' in line for line in log)
 
 
+def log_of(cluster, rollout):
+    """The log of the build that gave a rollout its image."""
+    digest = rollout.result()["provenance"]["imageID"].partition("@")[2].encode()
+    records = [
+        uri for uri in cluster.store.list(f"{cluster.tenant['store']['url']}/images") if uri.endswith(".json")
+    ]
+    (record,) = [uri for uri in records if digest in cluster.store.get(uri)]
+    return cluster.store.get(record.removesuffix("json") + "log").decode()
+
+
 @pytest.fixture(scope="module")
 def first(cluster, tmp_path_factory):
     """One run of a repository on this machine, whose tasks are new to the cluster."""
@@ -90,13 +100,7 @@ def test_a_build_that_hangs_is_stopped(first):
 def test_a_build_has_no_keys(cluster, first):
     image = first.rollouts["sound"].result()["provenance"]["imageID"]
     assert image.startswith(cluster.tenant["builds"]["repository"] + "@sha256:")
-    logs = [
-        uri for uri in cluster.store.list(f"{cluster.tenant['store']['url']}/images") if uri.endswith(".log")
-    ]
-    label = (first.repository / "sound/environment/Dockerfile").read_text().splitlines()[1]
-    (log,) = [
-        text for uri in logs if label in (text := cluster.store.get(uri).decode()) and "COPY half" in text
-    ]
+    log = log_of(cluster, first.rollouts["sound"])
     assert "PATH=/bin" in log
     assert "ls: /rollyard/registry: No such file" in log
     keys = cluster.get("Secret", cluster.tenant["store"]["secretName"])["data"].values()
@@ -123,3 +127,11 @@ def test_a_name_in_a_registry_builds_nothing_again_and_its_manifest_applies(clus
     assert (status["commit"], status["scores"][0]["meanReward"]) == (first.commit, 1)
     assert rollouts["sound"].result()["tags"] == {"dataset": "own@1.0", "commit": first.commit}
     assert builds_so_far(cluster) == before
+
+
+def test_a_longer_dockerfile_takes_the_layers_that_it_shares_from_the_cache(cluster, first, tmp_path):
+    more = "USER 1234\nRUN --mount=type=cache,target=/cache echo 42 >/opt/answer\nUSER 0\n"
+    dockerfile = (first.repository / "sound/environment/Dockerfile").read_text() + more
+    (rollout,) = run(cluster, task(tmp_path, dockerfile, files={"environment/half": "21"}))[1].values()
+    assert rollout.wait("Completed")["reward"] == 1
+    assert "PATH=/bin" not in log_of(cluster, rollout)

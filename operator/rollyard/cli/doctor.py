@@ -16,7 +16,7 @@ from rollyard.client.doctor.agents import specs_of
 from rollyard.client.doctor.examine import before_run, examine
 from rollyard.client.specs import validated
 from rollyard.formats.diagnosis import Diagnosis
-from rollyard.kube.client import Object
+from rollyard.kube.client import BENCHMARKS, Object
 from rollyard.util.durations import parse_duration
 from rollyard.util.errors import RollyardError
 from rollyard.util.text import counted, printable
@@ -86,10 +86,15 @@ def command(
         raise typer.Exit(Exit.ERROR)
 
 
-async def check_before_run(connection: Connection, benchmark: Object) -> None:
-    """Prints the warnings about a Benchmark's spec and its cluster, and raises for any failure."""
+async def check_before_run(connection: Connection, benchmark: Object, name: str | None) -> None:
+    """Prints the warnings about a Benchmark's spec and its cluster, and raises for any failure.
+
+    A Benchmark that exists is only reattached to, and its results need no key or model any more.
+    """
 
     async def check() -> list[Diagnosis]:
+        if name and await connection.kube.get(BENCHMARKS, connection.namespace, name):
+            return []
         return await before_run(connection, await specs_of(connection, benchmark))
 
     found = await connection.retried(check)

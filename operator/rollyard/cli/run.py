@@ -127,7 +127,7 @@ def command(
                     "parallelism": PARALLELISM,
                 }
                 if checks:
-                    await check_before_run(client.connection, fields)
+                    await check_before_run(client.connection, fields, name)
                 request = task_source.TaskRequest(
                     tasks, select, variables, registry, git_secret, launch.variable_names(rollout)
                 )
@@ -139,7 +139,7 @@ def command(
             else:
                 hint, spec = await _copy(client, original or "")
                 if checks:
-                    await check_before_run(client.connection, spec)
+                    await check_before_run(client.connection, spec, name)
             spec |= {"parallelism": parallelism} if parallelism else {}
             own_name = name or specs.generated_name(hint)
             if print_only:

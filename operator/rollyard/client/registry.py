@@ -24,7 +24,7 @@ class RegistryError(RollyardError):
     """The registry cannot be read, or has no such task set."""
 
 
-class ListedTask(msgspec.Struct, frozen=True):
+class RegistryTask(msgspec.Struct, frozen=True):
     """Where one task is: in a repository, or without `git_url` on this machine."""
 
     name: str
@@ -33,12 +33,12 @@ class ListedTask(msgspec.Struct, frozen=True):
     git_commit_id: str | None = None
 
 
-class ListedSet(msgspec.Struct):
+class RegistrySet(msgspec.Struct):
     """One version of a task set."""
 
     name: str
     version: str
-    tasks: list[ListedTask]
+    tasks: list[RegistryTask]
     metrics: list[dict[str, Any]] = []
 
     @property
@@ -51,7 +51,7 @@ def is_url(registry: str) -> bool:
     return registry.lower().startswith(("http://", "https://"))
 
 
-async def look_up(registry: str, name: str, version: str | None) -> ListedSet:
+async def look_up(registry: str, name: str, version: str | None) -> RegistrySet:
     """Without a version it takes, as Harbor does, `head` or else the highest."""
     data = await _download(registry) if is_url(registry) else await asyncio.to_thread(_read, Path(registry))
     if len(data) > MAX_BYTES:
@@ -65,10 +65,10 @@ async def look_up(registry: str, name: str, version: str | None) -> ListedSet:
     return _choose(rows, registry, name, version)
 
 
-def _choose(rows: list[dict[str, Any]], registry: str, name: str, version: str | None) -> ListedSet:
+def _choose(rows: list[dict[str, Any]], registry: str, name: str, version: str | None) -> RegistrySet:
     """Checks only the rows of that name, so that one bad entry does not close a whole registry."""
     try:
-        sets = [msgspec.convert(row, ListedSet) for row in rows if row.get("name") == name]
+        sets = [msgspec.convert(row, RegistrySet) for row in rows if row.get("name") == name]
     except msgspec.ValidationError as error:
         raise RegistryError(f"{registry}: the entry for {name} is not valid: {error}") from error
     if not sets:

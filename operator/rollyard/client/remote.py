@@ -84,7 +84,7 @@ def parse_git(text: str) -> RemoteFolder:
     return RemoteFolder(found["host"] + found["rest"], found["ref"], path)
 
 
-def _listed(chosen: registry.ListedSet, location: str) -> RemoteTasks:
+def _listed(chosen: registry.RegistrySet, location: str) -> RemoteTasks:
     found = RemoteTasks(chosen.name, [], chosen.label)
     groups: defaultdict[tuple[str, str | None], dict[str, str]] = defaultdict(dict)
     for task in sorted(set(chosen.tasks), key=lambda each: each.name):

@@ -5,6 +5,8 @@ import threading
 
 import pytest
 
+from rollyard.api.benchmark import Select
+from rollyard.cli import task_source
 from rollyard.client import remote
 from rollyard.client.remote import RemoteFolder
 from rollyard.util.errors import RollyardError
@@ -74,6 +76,20 @@ def test_which_urls_only_this_machine_can_read(url, here):
 async def test_the_cluster_imports_a_public_repository_at_a_commit(repository, server, ref, commit):
     source = await remote.for_cluster(await remote.find(f"git+{server}/public/tasks{ref}#easy", None), None)
     assert source.dump() == {"url": f"{server}/public/tasks", "ref": repository[commit], "path": "easy"}
+
+
+async def test_a_name_becomes_a_benchmark_that_any_cluster_can_run(repository, server, tmp_path):
+    listed = [
+        {"name": name, "git_url": f"{server}/public/tasks", "path": f"easy/{name}"} for name in ("two", "one")
+    ]
+    (tmp_path / "r.json").write_text(json.dumps([{"name": "set", "version": "2.0", "tasks": listed}]))
+    request = task_source.TaskRequest(["set"], Select(limit=1), registry=str(tmp_path / "r.json"))
+    chosen = await task_source.choose(None, request)
+    assert chosen.fields == {
+        "git": {"url": f"{server}/public/tasks", "ref": repository[2], "path": "easy"},
+        "select": {"names": ["one", "two"], "limit": 1},
+    }
+    assert chosen.tags == {"dataset": "set@2.0", "commit": repository[2]}
 
 
 async def test_a_missing_ref_is_named_before_anything_starts(server):
