@@ -34,8 +34,11 @@ async def with_source(
             f"a regrade must list its source's agents in order ({', '.join(agents)}) and its rolloutsPerTask "
             f"({count}): `rollyard regrade` writes them",
         )
-    places = {task.name: place for place, task in enumerate(source.tasks)}
-    tasks = [task for task in plan.tasks if task.name in places]
+    places: dict[str, list[int]] = {}  # a batch may hold a task more than once
+    for place, task in enumerate(source.tasks):
+        places.setdefault(task.name, []).append(place)
+    chosen = {place: task for task in plan.tasks for place in places.get(task.name, ())}
+    origins, tasks = list(chosen), list(chosen.values())
     broken = [task for task in plan.broken if task.name in places]
     if not tasks:
         why = (
@@ -53,6 +56,6 @@ async def with_source(
         ]
     plan = replace(plan, agents=source.agents, tasks=tasks, broken=broken)
     counted = {source.position(each.counted.slot): each.counted.slot async for each in ledger.histories()}
-    earlier = (slot._replace(task=places[tasks[slot.task].name]) for slot in plan.slots())
+    earlier = (slot._replace(task=origins[slot.task]) for slot in plan.slots())
     names = [counted.get(source.position(slot), slot).name for slot in earlier]
     return replace(plan, regrade_of=ledger.uri, regraded_slots=names)
