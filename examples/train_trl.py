@@ -18,7 +18,7 @@ from datasets import Dataset
 from trl import GRPOConfig
 
 from rollyard.tasks import folders
-from rollyard.trainers.sampler import Sampler
+from rollyard.trainers.sampler import RolloutSampler
 from rollyard.trainers.trl import RollyardGRPOTrainer
 
 AGENT = """
@@ -64,7 +64,6 @@ def main(flags: argparse.Namespace) -> None:
         num_generations=flags.group_size,
         per_device_train_batch_size=flags.group_size * flags.tasks_per_step,
         learning_rate=flags.learning_rate,
-        lr_scheduler_type="constant",
         logging_steps=1,
         use_cpu=flags.cpu,
         bf16=not flags.cpu,
@@ -74,7 +73,7 @@ def main(flags: argparse.Namespace) -> None:
         flags.model,
         args=config,
         train_dataset=Dataset.from_dict({"prompt": [task.name for task in folders.find(tasks)]}),
-        sampler=Sampler(tasks, agent, tags={"run": flags.out.name}),
+        sampler=RolloutSampler(tasks, agent, tags={"run": flags.out.name}),
         load_weights=load_weights,
     )
     trainer.train()
@@ -95,7 +94,7 @@ if __name__ == "__main__":
     )
     parser.add_argument("--served-name", default="policy", help="the toy agent's name for the model")
     parser.add_argument("--image", default=os.environ.get("ROLLYARD_TASK_IMAGE", "python:3.12-slim"))
-    parser.add_argument("--steps", type=int, default=8)
+    parser.add_argument("--steps", type=int, default=12)
     parser.add_argument("--group-size", type=int, default=8)
     parser.add_argument("--tasks-per-step", type=int, default=1)
     parser.add_argument("--learning-rate", type=float, default=1e-6)

@@ -8,14 +8,14 @@ import contextlib
 from dataclasses import dataclass, field
 
 from rollyard.trainers.episodes import Episode
-from rollyard.trainers.sampler import Policy, Sampler
+from rollyard.trainers.sampler import Policy, RolloutSampler
 
 _GATHER_SECONDS = 0.5
 
 
 @dataclass(eq=False)
 class _Gathering:
-    sampler: Sampler
+    sampler: RolloutSampler
     policy: Policy
     names: list[str] = field(default_factory=list)
     waiters: list[asyncio.Future[Episode]] = field(default_factory=list)
@@ -26,10 +26,10 @@ class SamplerPool:
     """Calls that come within a moment of each other, with equal samplers and policies, share a batch."""
 
     def __init__(self) -> None:
-        self._samplers: list[Sampler] = []  # the first of each kind, which pushes its tasks only once
+        self._samplers: list[RolloutSampler] = []  # the first of each kind, which pushes its tasks only once
         self._open: list[_Gathering] = []
 
-    async def sample(self, sampler: Sampler, name: str, policy: Policy) -> Episode:
+    async def sample(self, sampler: RolloutSampler, name: str, policy: Policy) -> Episode:
         """One rollout. Its batch is cancelled once nobody waits for it."""
         if sampler not in self._samplers:
             self._samplers.append(sampler)

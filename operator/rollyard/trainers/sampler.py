@@ -31,7 +31,7 @@ class Policy:
 
 
 @dataclass
-class Sampler:
+class RolloutSampler:
     """Where the tasks are, and who works on them. The fields are as `Client` and `submit` take them.
 
     It reads the agent and any task folders once, so an edit does not change a run halfway. It holds no
@@ -104,7 +104,9 @@ def for_training(agent: Object, policy: Policy) -> AgentSpec:
         raise RollyardError("an agent to train needs a model: set model.name and model.engine")
     given = {name: policy.sampling[name] for name in _DISTRIBUTION if name in policy.sampling}
     if "top_k" in given and (given["top_k"] or 0) <= 0:  # engines spell "off" differently
-        given["top_k"] = None
+        given["top_k"] = 0 if model.get("engine") == "llamacpp" else -1
+    if model.get("engine") == "llamacpp" and "repetition_penalty" in given:
+        given["repeat_penalty"] = given.pop("repetition_penalty")
     for key in {"sampling", "extraBody"} & model.keys():
         model[key] = {name: value for name, value in (model[key] or {}).items() if name not in given}
     model["sampling"] = model.get("sampling", {}) | {name: v for name, v in given.items() if v is not None}

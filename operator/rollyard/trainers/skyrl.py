@@ -5,7 +5,7 @@ from typing import Any
 from skyrl.train.generators.base import GeneratorInput, GeneratorInterface, GeneratorOutput
 
 from rollyard.trainers.episodes import TokenRow
-from rollyard.trainers.sampler import Policy, Sampler
+from rollyard.trainers.sampler import Policy, RolloutSampler
 from rollyard.util.errors import RollyardError
 
 
@@ -15,7 +15,9 @@ class RollyardGenerator(GeneratorInterface):  # type: ignore[misc]
     An agent with no `model.baseURL` calls SkyRL's own endpoint.
     """
 
-    def __init__(self, sampler: Sampler, cfg: Any, tokenizer: Any, inference_engine_client: Any) -> None:
+    def __init__(
+        self, sampler: RolloutSampler, cfg: Any, tokenizer: Any, inference_engine_client: Any
+    ) -> None:
         if not cfg.generator.step_wise_trajectories:
             raise RollyardError(
                 "set generator.step_wise_trajectories to true: otherwise SkyRL takes exactly one sample from "

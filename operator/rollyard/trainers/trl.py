@@ -10,7 +10,7 @@ from trl.models.utils import disable_gradient_checkpointing
 from trl.trainer.utils import pad, use_adapter
 
 from rollyard.trainers.episodes import Episode, TokenRow
-from rollyard.trainers.sampler import Policy, Sampler
+from rollyard.trainers.sampler import Policy, RolloutSampler
 from rollyard.util.errors import RollyardError
 from rollyard.util.loop_thread import LoopThread
 
@@ -29,7 +29,7 @@ class RollyardGRPOTrainer(GRPOTrainer):  # type: ignore[misc]
         self,
         model: Any,
         *,
-        sampler: Sampler,
+        sampler: RolloutSampler,
         load_weights: Callable[[Any, int], None] | None = None,
         **kwargs: Any,
     ) -> None:

@@ -8,12 +8,12 @@ from verl.experimental.agent_loop.agent_loop import AgentLoopBase, AgentLoopMetr
 
 from rollyard.trainers.episodes import TokenRow
 from rollyard.trainers.pool import SamplerPool
-from rollyard.trainers.sampler import Policy, Sampler
+from rollyard.trainers.sampler import Policy, RolloutSampler
 from rollyard.util.errors import RollyardError
 
 
 class RollyardAgentLoop(AgentLoopBase):  # type: ignore[misc]
-    """Runs the task in a row's `extra_info.task`. `sampler` has the fields of a `Sampler`.
+    """Runs the task in a row's `extra_info.task`. `sampler` has the fields of a `RolloutSampler`.
 
     An agent with no `model.baseURL` calls the server that verl's load balancer picks for its prompt.
     """
@@ -28,7 +28,7 @@ class RollyardAgentLoop(AgentLoopBase):  # type: ignore[misc]
                 "and cannot leave an unscored one out"
             )
         fields: Any = OmegaConf.to_container(OmegaConf.create(sampler), resolve=True)
-        self._sampler = Sampler(**fields)
+        self._sampler = RolloutSampler(**fields)
 
     async def run(self, sampling_params: dict[str, Any], **kwargs: Any) -> list[AgentLoopOutput]:
         """An output for each row, all with the rollout's score. An unscored rollout has none."""

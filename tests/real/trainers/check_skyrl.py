@@ -16,7 +16,7 @@ from skyrl.train.trainer import RayPPOTrainer
 from transformers import AutoTokenizer
 
 from rollyard import RollyardError
-from rollyard.trainers.sampler import Sampler
+from rollyard.trainers.sampler import RolloutSampler
 from rollyard.trainers.skyrl import RollyardGenerator
 from tests.real.trainers.scripted import MODEL, TRAINED, script
 
@@ -29,7 +29,7 @@ def make_trainer(*, step_wise=True):
     cfg.trainer.train_batch_size = cfg.trainer.policy_mini_batch_size = 2
     cfg.generator.inference_engine.enable_ray_prometheus_stats = cfg.trainer.enable_ray_gpu_monitor = False
     cfg.trainer.algorithm.grpo_norm_by_std = True
-    generator = RollyardGenerator(Sampler("tasks", "agent"), cfg, tokenizer, ENGINES)
+    generator = RollyardGenerator(RolloutSampler("tasks", "agent"), cfg, tokenizer, ENGINES)
     trainer = RayPPOTrainer(cfg, None, tokenizer, None, ENGINES, generator)
     trainer.dispatch = SimpleNamespace(get_lcm_dp_size=lambda: 1)  # of the workers, which need GPUs
     return trainer

@@ -1,5 +1,7 @@
 """Real TRL takes an optimizer step on scripted episodes, and it is the policy gradient worked out by hand."""
 
+import os
+
 import pytest
 import torch
 from datasets import Dataset
@@ -7,16 +9,17 @@ from transformers import AutoModelForCausalLM
 from trl import GRPOConfig
 
 from rollyard import RollyardError
-from rollyard.trainers.sampler import Sampler
+from rollyard.trainers.sampler import RolloutSampler
 from rollyard.trainers.trl import RollyardGRPOTrainer
 from tests.real.trainers.scripted import MODEL, TRAINED, script
 
 TEMPERATURE = 0.7
+SHARE = 4 // int(os.environ.get("WORLD_SIZE", 1))  # of the group, for each process
 
 
 def trainer_for(folder, load_weights, task="mixed", **settings):
     plain = {"optim": "sgd", "learning_rate": 1.0, "max_grad_norm": 0, "lr_scheduler_type": "constant"}
-    sizes = {"max_steps": 1, "num_generations": 4, "per_device_train_batch_size": 4}
+    sizes = {"max_steps": 1, "num_generations": 4, "per_device_train_batch_size": SHARE}
     config = GRPOConfig(
         str(folder), use_cpu=True, bf16=False, temperature=TEMPERATURE, **plain | sizes | settings
     )
@@ -25,7 +28,7 @@ def trainer_for(folder, load_weights, task="mixed", **settings):
         MODEL,
         args=config,
         train_dataset=dataset,
-        sampler=Sampler("tasks", "agent"),
+        sampler=RolloutSampler("tasks", "agent"),
         load_weights=load_weights,
     )
 
@@ -44,7 +47,7 @@ def stepped_by_hand():
     "settings",
     [
         {},
-        {"per_device_train_batch_size": 1, "gradient_accumulation_steps": 4},
+        {"per_device_train_batch_size": 1, "gradient_accumulation_steps": SHARE},
         {"beta": 0.1, "num_iterations": 2, "use_bias_correction_kl": False},
     ],
 )
@@ -58,7 +61,7 @@ def test_every_row_of_a_scored_rollout_is_trained_on_with_its_advantage(monkeypa
     for name, weight in trainer.model.named_parameters():
         assert (weight - before[name] - expected[name]).norm() < 0.002 * expected[name].norm(), name
     ((names, policy),) = asked
-    assert (names, policy.sampling["temperature"]) == (["mixed"] * 4, TEMPERATURE)
+    assert (names, policy.sampling["temperature"]) == (["mixed"] * SHARE, TEMPERATURE)
 
 
 def test_weights_are_loaded_before_each_step_and_unscored_rollouts_change_none(monkeypatch, tmp_path):

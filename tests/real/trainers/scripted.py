@@ -32,13 +32,14 @@ TRAINED = [
 
 
 def script(monkeypatch):
-    """Has every Sampler answer task `mixed` with GROUP, and any other with unscored rollouts."""
+    """Has every RolloutSampler answer task `mixed` with GROUP, and any other with unscored rollouts."""
     asked = []
 
     async def stream(self, names, policy):
         asked.append((list(names), policy))
+        first = int(os.environ.get("RANK", 0)) * len(names)  # the processes share the group
         for place, name in enumerate(names):
-            yield place, GROUP[names[:place].count(name) % 4] if name == "mixed" else Episode()
+            yield place, GROUP[first + place] if name == "mixed" else Episode()
 
-    monkeypatch.setattr("rollyard.trainers.sampler.Sampler.stream", stream)
+    monkeypatch.setattr("rollyard.trainers.sampler.RolloutSampler.stream", stream)
     return asked

@@ -6,10 +6,11 @@ from types import SimpleNamespace
 import pytest
 
 import rollyard
+from rollyard.agents.checks import mistakes
 from rollyard.record.samples import Sample
 from rollyard.trainers import pool
 from rollyard.trainers.episodes import Episode, TokenRow
-from rollyard.trainers.sampler import Policy, Sampler, for_training
+from rollyard.trainers.sampler import Policy, RolloutSampler, for_training
 
 MODEL = {"name": "m", "engine": "vllm"}
 
@@ -32,7 +33,7 @@ def test_an_episode_has_every_sample_but_housekeeping_and_ends_with_the_main_ses
     assert Episode.of(SimpleNamespace(score=None), samples).rows == []
 
 
-@pytest.mark.parametrize(("top_k", "kept"), [(0, {}), (-1, {}), (None, {}), (5, {"top_k": 5})])
+@pytest.mark.parametrize(("top_k", "kept"), [(0, -1), (-1, -1), (None, -1), (5, 5)])
 def test_the_trainers_sampling_replaces_the_agents_own(top_k, kept):
     own = {
         "sampling": {"temperature": 0.2, "top_k": 20, "max_tokens": 9},
@@ -40,9 +41,16 @@ def test_the_trainers_sampling_replaces_the_agents_own(top_k, kept):
     }
     policy = Policy({"temperature": 0.7, "top_p": 1.0, "top_k": top_k, "logprobs": 1}, "http://trainer/v1")
     agent = for_training({"preset": "codex", "model": MODEL | own}, policy)
-    assert agent.model.sampling == {"temperature": 0.7, "top_p": 1.0, "max_tokens": 9} | kept
+    assert agent.model.sampling == {"temperature": 0.7, "top_p": 1.0, "max_tokens": 9, "top_k": kept}
     assert (agent.model.extra_body, agent.model.base_url) == ({"a": 1}, "http://trainer/v1")
     assert agent.capture.mode == "Tokens"
+
+
+@pytest.mark.parametrize("engine", ["vllm", "sglang", "llamacpp"])
+def test_each_engine_takes_what_a_trainer_sends_by_default(engine):
+    sampling = {"temperature": 1.0, "top_p": 1.0, "top_k": -1, "min_p": 0.0, "repetition_penalty": 1.0}
+    agent = {"preset": "codex", "model": MODEL | {"engine": engine}}
+    assert list(mistakes(for_training(agent, Policy(sampling, "http://trainer/v1")))) == []
 
 
 def test_an_agent_keeps_its_own_address_and_needs_a_model():
@@ -53,7 +61,7 @@ def test_an_agent_keeps_its_own_address_and_needs_a_model():
 
 
 async def test_a_conversation_in_place_of_a_name_is_refused_before_anything_runs():
-    sampler = pickle.loads(pickle.dumps(Sampler("tasks", "agent", kubeconfig="/nowhere")))
+    sampler = pickle.loads(pickle.dumps(RolloutSampler("tasks", "agent", kubeconfig="/nowhere")))
     with pytest.raises(rollyard.RollyardError, match="no name"):
         await sampler.sample([[{"role": "user", "content": "Go."}]], Policy())
 
