@@ -79,23 +79,32 @@ def chance_positive(terms: list[tuple[float, int]]) -> float:
     """The chance that a sum of independent exponential variables is above 0, given (factor, how many).
 
     It integrates M(s) / s upwards from that function's lowest real point, along a hyperbola that leans to
-    the side on which it dies away without oscillating.
+    the side on which it dies away without oscillating. Many small factors make a pole far off to one side,
+    near which it grows again. The path then leans the other way or, failing that, goes straight up.
     """
     largest = max(factor for factor, _ in terms)
-    if largest <= 0:
-        return 0
+    if largest <= 0 or min(factor for factor, _ in terms) >= 0:
+        return float(largest > 0)
     terms = [(factor / largest, count) for factor, count in terms]
     start, width, lean = _lowest_point(terms)
-    area = 0.0
+    areas = (_area(terms, start, width, each) for each in (lean, -lean, 0))
+    return next(area for area in areas if area is not None) / math.pi
+
+
+def _area(terms: list[tuple[float, int]], start: float, width: float, lean: float) -> float | None:
+    """None if the function grows along a path that leans. Straight up it never does."""
+    area, height = 0.0, math.inf
     for step in itertools.count():
         sinh, cosh = math.sinh(step * _STEP), math.cosh(step * _STEP)
         point = complex(start + width * lean * (cosh - 1), width * sinh)
-        moments = cmath.exp(-sum(count * cmath.log(1 - factor * point) for factor, count in terms))
-        strip = moments / point * width * complex(cosh, -lean * sinh) * _STEP
+        exponent = -sum(count * cmath.log(1 - factor * point) for factor, count in terms) - cmath.log(point)
+        if lean and exponent.real > height:
+            return None
+        strip, height = cmath.exp(exponent) * width * complex(cosh, -lean * sinh) * _STEP, exponent.real
         area += strip.real if step else strip.real / 2
-        if abs(strip) <= _NEGLIGIBLE * area:
+        if abs(strip) <= _NEGLIGIBLE * abs(area):
             break
-    return area / math.pi
+    return area
 
 
 def _lowest_point(terms: list[tuple[float, int]]) -> tuple[float, float, float]:

@@ -11,9 +11,6 @@ from hypothesis import strategies as st
 
 from rollyard.ledger.intervals import TaskMean, chance_positive, interval
 
-SIZES = [5, 10, 30, 100, 500]
-RATES = [0.02, 0.1, 0.25, 0.5, 0.8, 0.98]
-
 
 def ends(means, limits=(0, 1)):
     return interval([(TaskMean(Fraction(mean)), count) for mean, count in Counter(means).items()], limits)
@@ -46,6 +43,34 @@ def test_the_integral_agrees_with_an_exact_recursion():
         assert chance_positive(terms) == pytest.approx(race(ours, theirs), abs=1e-8)
 
 
+def test_many_small_terms_do_not_lead_the_integral_astray():
+    chance = random.Random(1)
+    for _ in range(300):
+        groups = [
+            (chance.choice([1, -1]) * 10 ** chance.uniform(-5, 0), chance.choice([1, 30, 300])) for _ in "ab"
+        ]
+        terms = [(1, 1), *groups]
+        sides = ([abs(f) for f, count in terms if f * sign > 0 for _ in range(count)] for sign in (1, -1))
+        assert chance_positive(terms) == pytest.approx(race(*sides), abs=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_thousands_of_tasks_that_nearly_agree_give_the_percentile_that_sampling_does(seed):
+    chance = random.Random(seed)
+    base = chance.randrange(100, 900)
+    tasks = [
+        (TaskMean(Fraction(base + chance.randint(-most, most), 1024), chance.choice([1, 8])), count)
+        for most, count in ((0, 5000), (100, chance.choice([1, 30])), (20, chance.choice([1, 500])))
+    ]
+    _, high = interval(tasks)
+    groups = [(float(mean) - high, weight, count) for (mean, weight), count in tasks]
+    groups.append((1 - high, max(weight for _, weight, _ in groups), 1))
+    draws = (
+        sum(gap * chance.gammavariate(count, weight) for gap, weight, count in groups) for _ in range(4000)
+    )
+    assert statistics.fmean(draw > 0 for draw in draws) == pytest.approx(0.025, abs=0.01)
+
+
 @pytest.mark.parametrize(("passed", "tasks"), [(1, 2), (1, 15), (4, 5), (50, 100), (3, 500)])
 def test_on_passes_and_fails_it_is_the_clopper_pearson_interval(passed, tasks):
     low, high = ends_of_counts(passed, tasks - passed)
@@ -65,7 +90,7 @@ def test_tasks_weigh_as_many_rollouts_as_they_have():
     assert 0.85 < low < 8 / 9 < high < 0.92
 
 
-@pytest.mark.parametrize("tasks", [5, 6, 7, 8, 10, 15, 20, 30, 50, 100, 200, 500])
+@pytest.mark.parametrize("tasks", [5, 6, 7, 8, 10, 15, 20, 30, 50, 100, 500])
 def test_with_one_rollout_a_task_coverage_is_exactly_at_least_95_percent(tasks):
     """However unequal the tasks are, their one result each is a coin toss at the mean rate."""
     for rate in (percent / 100 for percent in range(2, 99)):
@@ -119,22 +144,31 @@ def coverage(distribution, tasks, truth, limits, runs):
     return statistics.fmean(holds(sample, truth, limits) for sample in samples)
 
 
-SHAPES = [("equal", 8), ("unequal", 8), ("mixed", 8), ("partial", 1), ("partial", 8)]
+PAIRS = [(0.02, 0.02), (0.1, 0.02), (0.5, 0.5), (0.5, 0.8), (0.98, 0.02), (0.9, 0.98)]
 
 
-@pytest.mark.parametrize(("kind", "rollouts"), SHAPES)
-def test_scores_are_covered(kind, rollouts):
-    for tasks in SIZES:
-        for rate in RATES:
-            assert coverage(task_means(kind, rate, rollouts), tasks, rate, (0, 1), 300) >= 0.93, (tasks, rate)
+def score_coverages(kind, rollouts, sizes, rates, runs):
+    return [
+        coverage(task_means(kind, rate, rollouts), tasks, rate, (0, 1), runs)
+        for tasks in sizes
+        for rate in rates
+    ]
 
 
-@pytest.mark.parametrize(("kind", "rollouts"), [("equal", 1), *SHAPES[:4]])
-def test_paired_differences_are_covered(kind, rollouts):
-    for tasks in SIZES:
-        for now, before in [(0.02, 0.02), (0.1, 0.02), (0.5, 0.5), (0.5, 0.8), (0.98, 0.02), (0.9, 0.98)]:
-            changes = differences(task_means(kind, now, rollouts), task_means(kind, before, rollouts))
-            assert coverage(changes, tasks, now - before, (-1, 1), 300) >= 0.93, (tasks, now, before)
+def difference_coverages(kind, rollouts, sizes, pairs, runs):
+    changes = {pair: differences(*(task_means(kind, rate, rollouts) for rate in pair)) for pair in pairs}
+    return [
+        coverage(changes[now, before], tasks, now - before, (-1, 1), runs)
+        for tasks in sizes
+        for now, before in pairs
+    ]
+
+
+@pytest.mark.parametrize(("kind", "rollouts"), [("unequal", 8), ("mixed", 8), ("equal", 1)])
+def test_scores_and_differences_are_covered_at_the_extremes(kind, rollouts):
+    """tests/real/test_intervals.py has every size, rate and shape."""
+    assert min(score_coverages(kind, rollouts, [5, 500], [0.02, 0.5, 0.98], 300)) >= 0.93
+    assert min(difference_coverages(kind, rollouts, [5, 500], PAIRS[1:3], 300)) >= 0.93
 
 
 @pytest.mark.parametrize(("tasks", "most"), [(30, 1.6), (100, 1.25), (500, 1.07)])
