@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+from array import array
 from collections.abc import AsyncGenerator, Callable, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple, Self
@@ -21,6 +22,7 @@ from rollyard.storage.store import NotFound, Store
 from rollyard.util.concurrency import prefetched
 
 READS_AT_ONCE = 32
+_ROUNDS = 10**9  # more than a slot's name can hold
 UNREADABLE = "ResultUnreadable"  # the outcome of a rollout whose result.json is damaged; it is never stored
 
 
@@ -152,7 +154,11 @@ class Ledger:
     async def started(self) -> list[Slot]:
         """Every round of every slot that has written anything, in the plan's order and oldest first."""
         names = await self.store.folders(layout.join(self.uri, SLOTS))
-        return sorted(slot for slot in map(self.plan.parse_slot, names) if slot is not None)
+        # Sorted as numbers, and with the names let go of first, so that a large run is in memory only once.
+        slots = filter(None, (self.plan.parse_slot(names.pop()) for _ in range(len(names))))
+        numbers = array("Q", (self.plan.position(slot) * _ROUNDS + slot.round for slot in slots))
+        names.clear()
+        return [self.plan.slot(*divmod(number, _ROUNDS)) for number in sorted(numbers)]
 
     async def histories(
         self, wanted: Callable[[Slot], bool] | None = None

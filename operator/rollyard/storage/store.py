@@ -8,7 +8,7 @@ import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 import obstore.exceptions
 import obstore.store
@@ -206,7 +206,8 @@ class Store:
         """The names of the folders directly below one."""
         with contextlib.suppress(NotFound), self._open(folder) as (bucket, key):
             listing = await tracked(obstore.list_with_delimiter_async(bucket, key or None))
-            return {path.rstrip("/").rpartition("/")[2] for path in listing["common_prefixes"]}
+            paths = cast(Any, listing["common_prefixes"])  # emptied as it goes: there may be a million
+            return {paths.pop().rstrip("/").rpartition("/")[2] for _ in range(len(paths))}
         return set()
 
     @contextlib.contextmanager
