@@ -37,8 +37,13 @@ def new_table(labels: Sequence[str], figures: Sequence[str]) -> Table:
     return table
 
 
-def score_table(scores: Sequence[Score], labels: Labels | None = None) -> Table:
+def score_table(scores: Sequence[Score]) -> Table:
     """A row for each agent. An entry of `status.scores` converts with `msgspec.convert(entry, Score)`."""
+    return agent_table(scores, None, score_columns(scores))
+
+
+def score_columns(scores: Sequence[Score]) -> dict[str, list[RenderableType]]:
+    """The cells of `score_table`, by heading."""
     ks = sorted({int(k) for score in scores for k in score.pass_at_k})
     columns: dict[str, list[RenderableType]] = {
         "mean": [Text(figure(score.mean_reward), "bold") for score in scores],
@@ -51,7 +56,7 @@ def score_table(scores: Sequence[Score], labels: Labels | None = None) -> Table:
         columns["doubtful"] = [_count(score.doubtful) for score in scores]
     if any(score.unscored or score.doubtful for score in scores):
         columns["bounds"] = [span(score.bounds) for score in scores]
-    return _agent_table(scores, labels, columns)
+    return columns
 
 
 def key_lines(scores: Sequence[Score], labels: Labels | None = None) -> Iterator[RenderableType]:
@@ -64,7 +69,7 @@ def key_lines(scores: Sequence[Score], labels: Labels | None = None) -> Iterator
         tables[-1][key] = [figure(score.mean_rewards.get(key)) for score in scores]
     for columns in tables:
         yield ""
-        yield _agent_table(scores, labels, columns)
+        yield agent_table(scores, labels, columns)
     if len(keys) > _KEYS_SHOWN:
         yield plain(
             f"and {len(keys) - _KEYS_SHOWN:,} more keys: `rollyard report -o csv --rows scores` has all"
@@ -81,16 +86,17 @@ def cost_lines(scores: Sequence[AgentSummary], labels: Labels | None = None) -> 
             "tokens/solved": [whole(score.tokens_per_solved) for score in scores],
         }
         yield ""
-        yield _agent_table(scores, labels, columns)
+        yield agent_table(scores, labels, columns)
 
 
 def _known(cost: float | None) -> str:
     return "-" if cost is None else amount(cost)
 
 
-def _agent_table(
+def agent_table(
     scores: Sequence[Score], labels: Labels | None, columns: dict[str, list[RenderableType]]
 ) -> Table:
+    """A row for each score, named by `labels` or else by its agent."""
     labels = labels or {"agent": [score.agent for score in scores]}
     table = new_table(list(labels), list(columns))
     for cells in zip(*(map(plain, names) for names in labels.values()), *columns.values(), strict=True):

@@ -23,7 +23,11 @@ def runs_parts(summary: RunsSummary) -> Iterator[RenderableType]:
     models: Labels = {"model": [score.model or "-" for score in scores]}
     yield Text.assemble((f"{len(runs)} runs", "bold"), f": {done:,} of {total:,} rollouts ended")
     yield ""
-    yield terminal.score_table(scores, labels | (models if any(score.model for score in scores) else {}))
+    counts = terminal.score_columns(scores)  # in two tables, since one would not fit beside three names
+    means = {name: counts.pop(name) for name in ("mean", "95% interval")}
+    yield terminal.agent_table(scores, labels | (models if any(each.model for each in scores) else {}), means)
+    yield ""
+    yield terminal.agent_table(scores, labels, counts)
     yield from terminal.key_lines(scores, labels)
     yield from terminal.cost_lines(scores, labels)
     for curve in summary.curves:

@@ -41,7 +41,7 @@ def test_each_agent_has_a_curve_along_the_step_with_its_runs_own_figures(rollyar
 
 def test_every_form_has_the_table_and_can_be_written_again(rollyard, runs, tmp_path):
     lines = [" ".join(line.split()) for line in rollyard("report", *runs).stdout.splitlines()]
-    assert "ckpt200 a 0.500 0.013..0.987 0.500 2 0" in lines
+    assert {"ckpt200 a 0.500 0.013..0.987", "ckpt200 a 0.500 2 0"} <= set(lines)
     assert f"1000 1.000 0.158..1.000 .....{'=' * 25}O" in lines
     for name in ("r.html", "r.csv", "r.json", "r.txt") * 2:
         assert rollyard("report", *runs, "--out", tmp_path / name).exit_code == 0

@@ -1,6 +1,7 @@
 """The runs that one viewer serves, and the little that its list says of each. It serves nothing else."""
 
 import asyncio
+import time
 from collections import OrderedDict
 from collections.abc import Sequence
 from pathlib import Path
@@ -20,9 +21,10 @@ from rollyard.util.errors import RollyardError
 from rollyard.util.text import counted
 
 _KINDS = ("benchmarks", "rollouts")
-_OPEN_RUNS = 4
+_OPEN_RUNS, _OPEN_TASKS = 40, 150_000  # whose plans stay in memory
+_SETTLED_SECONDS = 60  # between looks at a run that has ended, which only a retry can change
 _INDEXED_UNASKED = 5_000  # rollouts: a larger run is read only once it is opened
-_HEADLINE = "headline"
+_HEADLINE, _HEADLINE_OF = "headline", "headline-of"  # the scores, and the revision that they are of
 
 
 class Shelf(NamedTuple):
@@ -94,6 +96,7 @@ class Catalog:
         self._places: dict[str, RunPlace] = {}
         self._listed: dict[str, ListedRun] = {}
         self._open: OrderedDict[str, ViewedRun] = OrderedDict()
+        self._settled: dict[str, float] = {}
         self._opening = asyncio.Lock()
 
     def add(self, store: Store, uri: str, *, is_benchmark: bool) -> RunPlace:
@@ -126,21 +129,23 @@ class Catalog:
     async def score(self, runs: Sequence[ListedRun]) -> None:
         """Brings the scores of these lines up to date, but for those of large runs."""
         for listed in runs:
-            if not (listed.is_large or listed.problem):
-                run = self._open.get(listed.key) or await ViewedRun.open(
-                    self._places[listed.key], self._folder
-                )
-                await run.refresh()
-                if listed.done is None or run.index.note(_HEADLINE + "-of") != run.index.revision.encode():
-                    self.remember(run, await asyncio.to_thread(_summary, run))
+            if listed.is_large or listed.problem or time.monotonic() < self._settled.get(listed.key, 0):
+                continue
+            run = self._open.get(listed.key) or await ViewedRun.open(self._places[listed.key], self._folder)
+            await run.refresh()
+            revision = run.index.revision
+            if listed.done is None or run.index.note(_HEADLINE_OF) != revision.encode():
+                self.remember(run, await asyncio.to_thread(_summary, run), revision)
+            elif listed.done == listed.total:
+                self._settled[listed.key] = time.monotonic() + _SETTLED_SECONDS
 
-    def remember(self, run: ViewedRun, summary: ReportSummary) -> None:
+    def remember(self, run: ViewedRun, summary: ReportSummary, revision: str) -> None:
         """Puts a run's scores in the list, and in its index for the next viewer's list."""
         agents = [
             ListedAgent(each.agent, each.model, each.mean_reward, each.interval) for each in summary.scores
         ]
         run.index.put_note(_HEADLINE, codec.encode([summary.done, agents]))
-        run.index.put_note(_HEADLINE + "-of", run.index.revision.encode())
+        run.index.put_note(_HEADLINE_OF, revision.encode())
         self._listed[run.place.key] = _listing(run)
 
     async def run(self, key: str) -> ViewedRun:
@@ -154,7 +159,10 @@ class Catalog:
                 if key not in self._open:
                     self._open[key] = await ViewedRun.open(place, self._folder)
         self._open.move_to_end(key)
-        while len(self._open) > _OPEN_RUNS:
+        while len(self._open) > 2 and (
+            len(self._open) > _OPEN_RUNS
+            or sum(len(run.plan.tasks) for run in self._open.values()) > _OPEN_TASKS
+        ):
             self._open.popitem(last=False)
         return self._open[key]
 

@@ -71,21 +71,16 @@ class Pages:
         start = int(text) if (text := request.query.get("from", "")).isdecimal() and len(text) < 10 else 0
 
         def found() -> list[ListedRun]:
-            return sorted(
-                (run for run in catalog.listed() if run.holds(find) or run.key in picked), key=is_unpicked
-            )
-
-        def is_unpicked(run: ListedRun) -> bool:
-            return run.key not in picked
+            runs = (run for run in catalog.listed() if run.holds(find) or run.key in picked)
+            return sorted(runs, key=lambda run: run.key not in picked)
 
         def link(first: int) -> str:
             return "/?" + urlencode({"find": find, "pick": picked, "from": max(first, 0)}, doseq=True)
 
         shown = found()[start : start + _LISTED]
-        await self.jobs.ask(tuple(run.key for run in shown), lambda: catalog.score(shown)).wait(
-            _WAIT_FOR_NEWER
-        )
-        total, runs = len(found()), found()[start : start + _LISTED]
+        scoring = self.jobs.ask(tuple(run.key for run in shown), lambda: catalog.score(shown))
+        await scoring.wait(_WAIT_FOR_NEWER)
+        total, runs = len(listed := found()), listed[start : start + _LISTED]
         page = fill(
             "catalog.html",
             served=True,
@@ -106,10 +101,8 @@ class Pages:
         query["run"] = request.match_info["run"]
 
         def draw(sides: list[Side], summaries: list[ReportSummary]) -> Iterable[str]:
-            run, summary = (
-                sides[0].run,
-                summarize(sides[0].run, [query["by"]]) if query["by"] else summaries[0],
-            )
+            run = sides[0].run
+            summary = summarize(run, [query["by"]]) if query["by"] else summaries[0]
             if len(sides) > 1 or query["baselineAgent"]:
                 summary.comparisons = compare(run, sides[-1].run, query["baselineAgent"] or None)
             return report_page(sides, summary, query=query)
@@ -172,8 +165,8 @@ class Pages:
             page, summaries = await asyncio.to_thread(_draw, runs, draw)
             index.put_note(name, page)
             index.put_note(f"{name}-of", stamp)
-            for run, summary in zip(runs, summaries, strict=True):
-                self._catalog.remember(run, summary)
+            for run, summary, (_, revision, _) in zip(runs, summaries, state, strict=True):
+                self._catalog.remember(run, summary, revision)
 
 
 def _draw(runs: Sequence[ViewedRun], draw: _Draw) -> tuple[bytes, list[ReportSummary]]:
