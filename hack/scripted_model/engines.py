@@ -1,7 +1,6 @@
 """Stand-ins for what vLLM 0.35.0 and SGLang 1.0.1 add to a chat completion.
 
-Field names and the conditions for them were read from each engine's chat protocol and serving code. Neither
-engine was run.
+Field names and the conditions for them were read from each engine's chat protocol and serving code.
 """
 
 from . import tokens
@@ -20,6 +19,15 @@ def refusal(script: Script, request: Json) -> str | None:
     if script.engine == "vllm" and request.get("top_logprobs") and not request.get("logprobs"):
         return "when using `top_logprobs`, `logprobs` must be set to true."
     return None
+
+
+def given_ids(script: Script, request: Json) -> list[int] | None:
+    """The ids that a request has in place of its rendered messages."""
+    places = {
+        "vllm": (request.get("kv_transfer_params") or {}).get("prompt_token_ids"),
+        "sglang": request.get("input_ids"),
+    }
+    return None if "input_ids" in script.lacks else places.get(script.engine)
 
 
 def reasoning_field(script: Script) -> str:
@@ -44,7 +52,8 @@ def additions(script: Script, request: Json, reply: Reply) -> tuple[Json, Json]:
     if script.engine == "vllm":
         choice["stop_reason"] = None
         choice["token_ids"] = output_ids if with_ids else None
-        choice["weight_versions"] = spans if request.get("return_weight_versions") else None
+        if request.get("return_weight_versions") and "weight_spans" not in script.lacks:
+            choice["weight_versions"] = spans
         return {"prompt_token_ids": prompt_ids if with_ids else None}, choice
 
     if script.engine == "sglang":

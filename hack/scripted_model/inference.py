@@ -22,7 +22,8 @@ class Call:
         self.request, self.session, self.dialect = request, session, dialect
         self.body: Json = msgspec.json.decode(data, type=dict)
         self.conversation = dialect.read(self.body)
-        self.prompt_ids = tokens.encode(tokens.prompt_text(self.conversation))
+        given = engines.given_ids(session.script, self.body)
+        self.prompt_ids = given or tokens.encode(tokens.prompt_text(self.conversation))
         session.requests += 1
         self.entry = Exchange(
             number=session.requests,
@@ -73,6 +74,7 @@ class Call:
             if step.hold:
                 await self.session.released.wait()
             await asyncio.sleep(step.delay)
+            await self.session.running.wait()
             fault = step.fault
         reply = reply_to(self.conversation, step, self.prompt_ids, entry.number)
         if fault is not None:

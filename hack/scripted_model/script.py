@@ -90,3 +90,7 @@ class Script(Strict):
     withhold: list[Literal["prompt_ids", "output_ids", "logprobs", "last_id", "last_logprob"]] = []
     """What an engine leaves out although it was asked."""
     weight_version: str = "scripted-1"
+    paused: bool = False
+    """Calls wait, as during a weight update, and the engine's routes say so."""
+    lacks: list[Literal["tokenize", "input_ids", "weight_spans", "weight_info"]] = []
+    """What an older engine, or one behind a gateway, does not have. Ids in a request are then ignored."""

@@ -6,7 +6,7 @@ from types import ModuleType
 import msgspec
 from aiohttp import web
 
-from . import chat, messages, responses, tokens
+from . import chat, engine_routes, messages, responses, tokens
 from .builtin import builtin_scripts
 from .inference import Call
 from .replies import SERVED_MODEL
@@ -34,6 +34,7 @@ def create_app() -> web.Application:
             web.post("/{name}/v1/responses", partial(_infer, responses)),
             web.post("/{name}/v1/messages", partial(_infer, messages)),
             web.post("/{name}/v1/messages/count_tokens", _count_tokens),
+            *engine_routes.routes(lambda request: _session(request).script),
         ]
     )
     return app

@@ -36,14 +36,17 @@ class Session:
         self.requests = 0
         self.in_flight = 0
         self.released = asyncio.Event()
+        self.running = asyncio.Event()
         self._taken: Counter[str] = Counter()
         self.script = script
         self._hits: dict[int, tuple[int, float]] = {}
+        self.change(script)
 
     def change(self, script: Script) -> None:
         if script.faults != self.script.faults:
             self._hits = {}
         self.script = script
+        self.running.clear() if script.paused else self.running.set()
 
     def fault_for(self, number: int, conversation: Conversation, prompt_tokens: int) -> Fault | None:
         now = time.monotonic()

@@ -40,10 +40,10 @@ def logprob(token: int, position: int) -> float:
     return -(1 + (token * 31 + position * 17) % 255) / 64
 
 
-def prompt_text(conversation: Conversation) -> str:
+def prompt_text(conversation: Conversation, *, reply: bool = True) -> str:
     tools = [Message("tools", json.dumps(conversation.tools))] if conversation.tools else []
     turns = [f"<|start|>{m.role}<|body|>{body_text(m)}<|end|>" for m in (*tools, *conversation.messages)]
-    return "".join(turns) + "<|start|>assistant<|body|>"
+    return "".join(turns) + "<|start|>assistant<|body|>" * reply
 
 
 def body_text(message: Message) -> str:

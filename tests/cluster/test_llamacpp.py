@@ -26,7 +26,6 @@ for number, turn in enumerate(turns, 1):
     history.append(post(os.environ["OPENAI_BASE_URL"] + "/chat/completions", body)["choices"][0]["message"])
     post(server + "/slots/0?action=save", {"filename": f"{name}-{number}"})
 """
-SAMPLING = {"temperature": 1.0, "top_k": 0, "top_p": 1.0, "min_p": 0.0}
 # The model spells a forced word in whatever pieces it samples, which are hardly ever the tokenizer's own.
 DRIFT = {"say": "Say it.", "grammar": 'root ::= "xylophonequartzjigsawvortexplanktonfjord"', "max_tokens": 48}
 FOX = {"say": "An animal?", "grammar": 'root ::= "a\U0001f98a"'}
@@ -35,13 +34,14 @@ TALK = [YES, {"say": "Name a colour."}, DRIFT, {"say": "Tell a story."}, FOX, YE
 COLOUR = {"type": "object", "properties": {"colour": {"enum": ["red", "blue"]}}, "required": ["colour"]}
 TOOLS = [{"type": "function", "function": {"name": "paint", "parameters": COLOUR}}]
 EAGER = [[llama_server.CALL_TOKEN, 100], [llama_server.END_TOKEN, 200]]
-CALL = {"say": "Paint.", "tools": TOOLS, "tool_choice": "required", "logit_bias": EAGER, "max_tokens": 64}
+CALL = {"say": "Paint.", "tools": TOOLS, "tool_choice": "required", "max_tokens": 64}
 
 
-def submit(cluster, server, name, turns):
-    model = {"name": "smollm2", "baseURL": f"{server.url}/v1", "engine": "llamacpp", "sampling": SAMPLING}
+def submit(cluster, server, name, turns, **sampling):
+    model = {"name": "smollm2", "baseURL": f"{server.url}/v1", "engine": "llamacpp", "sampling": sampling}
     command = ["python3", "-c", AGENT, server.url, name, json.dumps(turns)]
-    return cluster.run({"command": command, "model": model, "capture": {"mode": "Tokens"}}, name=name)
+    capture = {"mode": "Tokens", "continuation": "Rerender"}  # tests/real/test_engines.py splices
+    return cluster.run({"command": command, "model": model, "capture": capture}, name=name)
 
 
 def samples_of(rollout):
@@ -64,7 +64,9 @@ def servers(tmp_path_factory):
 @pytest.fixture(scope="module")
 def runs(cluster, servers):
     verbose, plain = servers
-    return submit(cluster, verbose, "talk", TALK), submit(cluster, plain, "work", [FOX, YES, CALL, YES])
+    return submit(cluster, verbose, "talk", TALK), submit(
+        cluster, plain, "work", [FOX, YES, CALL, YES], logit_bias=EAGER
+    )
 
 
 @pytest.fixture(scope="module")

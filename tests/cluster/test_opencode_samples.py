@@ -119,10 +119,10 @@ def test_a_sub_agent_has_a_sample_of_its_own(sessions):
     assert [sample["is_last"] for sample in samples] == [True, False]
 
 
-def test_compaction_starts_a_sample_and_its_summary_is_auxiliary(sessions):
+def test_compaction_starts_a_sample_and_its_summary_is_one_too(sessions):
     samples = finished_samples(sessions["compacting"])
     assert outline(samples) == [
         ("main", "start", 1),
-        ("auxiliary", "auxiliary", 1),
+        ("summary", "summary", 1),
         ("main", "compaction", 1),
     ]

@@ -114,8 +114,14 @@ def toolchain(given):
 
 def latency(given):
     found = repeated(given.repeats, latency=proxy.latency)["latency"]
-    ratio = found["rollyard_added_p50"] / found["litellm_added_p50"]
-    return found, [("added latency at p50, times LiteLLM's", ratio, 1 / 15)]
+    return found, [
+        (
+            f"added latency at p50{how}, times LiteLLM's",
+            found[f"{name}_added_p50"] / found["litellm_added_p50"],
+            1 / 15,
+        )
+        for name, how in {"rollyard": "", "spliced": ", spliced", "translated": ", translated too"}.items()
+    ]
 
 
 def memory(given):

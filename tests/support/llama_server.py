@@ -15,6 +15,7 @@ from hack.dev.api import until
 from hack.dev.shell import CACHE, locked, run
 from tests.support.host import address_for_pods, free_port
 
+BUILD = "9222"
 CONTEXT = 512
 
 # SmolLM2 knows no tools. This template opens a call with one of its spare tokens, so that a logit bias can
@@ -54,7 +55,7 @@ def model_file():
 
 
 def program():
-    return tools.conda("llama", "llama.cpp=9222=cpu*") / "bin/llama-server"
+    return tools.conda("llama", f"llama.cpp={BUILD}=cpu*") / "bin/llama-server"
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,8 @@ from rollyard.util.durations import parse_duration
 from rollyard.util.errors import RollyardError
 
 _MISTAKES_NAMED = 5
+_MAX_PAUSE = "2h"
+_CAN_PAUSE = ("vllm", "sglang")
 
 
 class AgentError(RollyardError):
@@ -95,6 +97,7 @@ def _model(spec: ModelSpec) -> ModelConfig:
         sampling=spec.sampling or {},
         extra_body=spec.extra_body or {},
         retry_seconds=parse_duration(spec.retry_for),
+        pause_seconds=parse_duration(spec.max_pause or _MAX_PAUSE) if spec.engine in _CAN_PAUSE else 0,
         key_header=spec.api_key_header,
         headers={each.name: each.value for each in spec.headers or () if each.value is not None},
         secret_headers=[each.name for each in spec.headers or () if each.secret_key_ref],
@@ -120,6 +123,7 @@ def _capture(spec: AgentSpec, token_pins: tuple[Pin, ...]) -> CaptureConfig:
     pins = {pin.name: pin for pin in token_pins} if tokens and asked.preset_pins else {}
     return CaptureConfig(
         mode=asked.mode,
+        continuation=asked.continuation or "Splice",
         on_overflow=asked.on_overflow or ("LengthStop" if tokens else "PassThrough"),
         pins=list((pins | _own_pins(asked.pins or [])).values()),
         max_calls=limits.max_calls,

@@ -130,6 +130,8 @@ class ModelSpec(ApiModel):
     """Gives each rollout a `usage.cost`. Without it the cost is unknown."""
     retry_for: Duration = "10m"
     """The total time to wait out 429s, 5xx and aborted replies. The agent's clock stops meanwhile."""
+    max_pause: Duration | None = None
+    """The total time for which a paused vLLM or SGLang stops the agent's clock. By default 2h."""
 
 
 class PinSpec(ApiModel):
@@ -148,6 +150,10 @@ class CaptureSpec(ApiModel):
 
     mode: Literal["Text", "Tokens"] = "Text"
     """Text records requests and replies. Tokens adds the engine's token ids and logprobs."""
+    continuation: Literal["Splice", "SpliceAll", "Rerender"] | None = None
+    """With Tokens, how a prompt goes on from an earlier reply. Splice (the default) keeps the ids that were
+    sampled, unless the template would drop earlier reasoning; SpliceAll keeps them even then; Rerender has
+    the engine render each request afresh."""
     on_overflow: Literal["LengthStop", "PassThrough"] | None = None
     """When a request does not fit: LengthStop (the default with Tokens) answers with an empty reply that
     stopped on length; PassThrough (the default with Text) hands over the error, so the agent can compact."""

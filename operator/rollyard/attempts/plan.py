@@ -106,7 +106,7 @@ def deadline_seconds(plan: Plan) -> int:
     """The pod's backstop: longer than every limit that the pod enforces itself, put end to end."""
     total = sum(phase.seconds for phase in plan.phases) + _DEADLINE_SLACK
     total += 2 * plan.timeouts.store + plan.timeouts.grace  # the fetch and the upload; stopping the agent
-    total += plan.agent.model.retry_seconds if plan.agent.model else 0
+    total += model.retry_seconds + model.pause_seconds if (model := plan.agent.model) else 0
     return min(math.ceil(total), 2**31 - 1)
 
 

@@ -57,7 +57,7 @@ def make_result(
 
 def _add_report(result: Result, report: Report) -> None:
     result.timings = dict(report.timings)
-    result.warnings = result.warnings + report.warnings
+    result.warnings = result.warnings + report.warnings + (report.capture.warnings if report.capture else [])
     if report.refused_hosts:
         result.refused_hosts = report.refused_hosts
         result.warnings.append(f"the task's network settings refused {listed(report.refused_hosts)}")

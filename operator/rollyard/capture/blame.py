@@ -267,6 +267,16 @@ def after_hang_up(evidence: Evidence, stalled_for: float | None, baseline: Fault
     return Blame(Owner.NOBODY, message, reason=DoubtReason.MODEL_STALLED)
 
 
+def in_pause(*, timed_out: bool) -> Blame:
+    """The verdict on a call that was left open while the engine said that it was paused."""
+    if timed_out:
+        return Blame(
+            Owner.SERVER, "the engine was still paused after model.maxPause. Resume it, or raise that"
+        )
+    message = "the agent gave up on a call while the engine was paused. Raise its own time limit for a call"
+    return Blame(Owner.SERVER_OR_PROVOKED, message)
+
+
 def at_limit(what: str, advice: str) -> Blame:
     """The verdict when one of the proxy's own limits is reached."""
     message = f"a fixed limit of the capture proxy was reached: {what}. {advice}"

@@ -2,7 +2,7 @@
 
 import dataclasses
 import time
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Protocol
 
 import msgspec
@@ -14,7 +14,7 @@ from rollyard.capture.incidents import Incident
 from rollyard.capture.outgoing import Completion, Outgoing
 from rollyard.capture.state import CaptureState
 from rollyard.capture.upstream import Unanswered, Upstream, identity
-from rollyard.dialects import CHAT
+from rollyard.dialects import CHAT, MESSAGES
 from rollyard.dialects.base import Dialect
 from rollyard.dialects.offline import offline
 from rollyard.dialects.request import Request
@@ -31,6 +31,8 @@ _PARENT_HEADERS = ("x-parent-session-id", "x-codex-parent-thread-id")
 # Clients know an overflow by one phrase or the other.
 _OVERFLOW = "the input exceeds the context window, and this model's maximum context length is too short"
 
+CountTokens = Callable[[Outgoing], Awaitable[int]]
+
 
 class AgentConnection(Protocol):
     """Where a call's answer goes. Each method says whether the agent was still there to take it."""
@@ -43,10 +45,11 @@ class AgentConnection(Protocol):
 class CallHandler:
     """Serves the calls of one agent."""
 
-    def __init__(self, agent: str, upstream: Upstream, state: CaptureState) -> None:
+    def __init__(self, agent: str, upstream: Upstream, state: CaptureState, count: CountTokens) -> None:
         self._agent = agent
         self._upstream = upstream
         self._state = state
+        self._count = count
         self._translator = Translator()
         # An error that came too late for a status. The client's retry of that request gets it at once.
         self._late_error: dict[int, Unanswered] = {}
@@ -88,6 +91,14 @@ class CallHandler:
             facts.seconds = facts.seconds or time.time() - facts.started_at
             state.record(dialect, exchange, blame)
 
+    async def count_tokens(self, request: Request, headers: Mapping[str, str]) -> int:
+        """The size of a prompt in Messages, which is no call. Raises BadRequest if the server cannot tell."""
+        request = request if self._state.capture.network else offline(MESSAGES, request)[0]
+        try:
+            return await self._count(self._outgoing(MESSAGES, request, headers)[0])
+        except (BadRequest, Fault) as error:  # on which clients estimate
+            raise BadRequest(404, f"tokens cannot be counted: {error}") from None
+
     async def conclude(self, *, timed_out: bool) -> None:
         """Judges what could not be judged while the agent ran: calls left open, and time that it lost."""
         incidents = self._state.incidents
@@ -127,6 +138,7 @@ class CallHandler:
         facts.input_tokens, facts.output_tokens = ending.input_tokens, ending.output_tokens
         facts.cached_tokens, facts.weight_versions = ending.cached_tokens, list(reply.weight_versions)
         facts.served_model = as_text(reply.body.get("model"))[:256] or None
+        self._state.warn(reply.warnings)
         self._state.budget.charge(ending, request, reply.body)
         return dialect.render(reply.body, request, reply.stream) if request.streamed else reply.data
 

@@ -1,7 +1,8 @@
 """The HTTP client of the one model server that the proxy may talk to: a single try of a single request."""
 
+import contextlib
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from io import BytesIO
 
 import aiohttp
@@ -10,13 +11,16 @@ from yarl import URL
 
 from rollyard.capture import limits
 from rollyard.capture.access import ModelSecrets, access_headers, laid_over
-from rollyard.capture.engines.base import TokenEngine
+from rollyard.capture.engines import ENGINES
+from rollyard.capture.engines.base import EngineCall
 from rollyard.capture.faults import Fault, FaultKind, kind_of, retry_after
 from rollyard.capture.outgoing import Completion, Outgoing
+from rollyard.capture.sampler import Sampler
+from rollyard.dialects import CHAT
 from rollyard.dialects.base import Dialect
 from rollyard.dialects.errors import ServerError, read_error
-from rollyard.dialects.replies import CutReply, Reply, ReplyReader, ReplyTooLarge
-from rollyard.dialects.values import mend, objects, parse
+from rollyard.dialects.replies import CutReply, ReplyReader, ReplyTooLarge, read_object
+from rollyard.dialects.values import count, mend, parse
 from rollyard.formats.capture import ModelConfig
 from rollyard.util.redaction import Redactor
 
@@ -32,14 +36,14 @@ class ModelClient:
     def __init__(
         self,
         model: ModelConfig,
-        engine: TokenEngine | None,
+        sampler: Sampler | None,
         *,
         secrets: ModelSecrets,
         redactor: Redactor,
         affinity: str,
     ) -> None:
         self._model = model
-        self._engine = engine
+        self._sampler = sampler
         self._secrets = secrets
         self._redactor = redactor
         self._affinity = affinity
@@ -53,22 +57,58 @@ class ModelClient:
 
     async def send(self, call: Outgoing, heard: Callable[[], None]) -> Completion:
         """Raises a Fault for anything but a complete reply. Calls `heard` as each piece of one arrives."""
-        dialect, headers = call.dialect, self._headers(call)
-        body = dialect.encode(call.request, call.overrides)
-        reader, prompt = ReplyReader(dialect, limits.REPLY_BYTES), None
+        with self._as_faults():
+            if self._sampler:
+                sample = self._sampler.probe if call.is_experiment else self._sampler.sample
+                return self._redacted(await sample(self._for_engine(call)))
+            dialect, reader = call.dialect, ReplyReader(call.dialect, limits.REPLY_BYTES)
 
-        def take(chunk: bytes) -> None:
-            if not _is_keep_alive(chunk):
-                heard()
-            reader.feed(chunk)
+            def take(chunk: bytes) -> None:
+                if not _is_keep_alive(chunk):
+                    heard()
+                reader.feed(chunk)
 
+            body = dialect.encode(call.request, call.overrides)
+            await self._post(dialect.path, body, self._headers(dialect, call.headers), take)
+            reply = reader.finish()
+            return self._redacted(Completion(reply.body, b"", reply.ending, reply.stream))
+
+    async def count_tokens(self, call: Outgoing) -> int:
+        """The size of a request's prompt, as the server counts it. Raises a Fault."""
+        with self._as_faults():
+            if self._sampler:
+                return await self._sampler.count(self._for_engine(call))
+            removed = {name: None for name, value in call.overrides.items() if value is None}
+            body = call.dialect.encode(call.request, removed | {"model": self._model.name})
+            headers = self._headers(call.dialect, call.headers)
+            answer = read_object(await self._fetch(headers, f"{call.dialect.path}/count_tokens", body))
+        if tokens := count(answer, "input_tokens"):
+            return tokens
+        raise Fault(FaultKind.REFUSED, "the server gave no count")
+
+    async def is_paused(self) -> bool | None:
+        """Whether a trainer has paused the engine, or None if it does not tell. Raises a Fault."""
+        engine = ENGINES.get(self._model.engine)
+        with self._as_faults():
+            return (
+                await engine.is_paused(functools.partial(self._fetch, self._headers(CHAT, {})))
+                if engine
+                else None
+            )
+
+    async def get(self, path: str, dialect: Dialect) -> bytes:
+        """What the server says of itself at a path, such as `models`. Raises a Fault."""
+        with self._as_faults():
+            return await self._fetch(self._headers(dialect, {}), path, None)
+
+    def _for_engine(self, call: Outgoing) -> EngineCall:
+        fetch = functools.partial(self._fetch, self._headers(call.dialect, call.headers))
+        return EngineCall(fetch, call.request, call.overrides)
+
+    @contextlib.contextmanager
+    def _as_faults(self) -> Iterator[None]:
         try:
-            if self._engine:
-                data, prompt = await self._engine.complete(functools.partial(self._fetch, headers), body)
-                reader.feed(data)
-            else:
-                await self._post(dialect.path, body, headers, take)
-            return self._completion(call, reader.finish(), prompt)
+            yield
         except ServerError as error:
             raise self._fault(error) from None
         except CutReply as cut:  # an engine aborts replies while it takes new weights
@@ -78,28 +118,12 @@ class ModelClient:
             message = f"a reply may have {limits.REPLY_BYTES // limits.MIB} MiB"
             raise Fault(FaultKind.TOO_LARGE, message, 400) from None
 
-    async def get(self, path: str, dialect: Dialect) -> bytes:
-        """What the server says of itself at a path, such as `models`. Raises a Fault."""
-        own = access_headers(self._model, self._secrets, dialect.key_header)
-        try:
-            return await self._fetch(laid_over(dict(dialect.default_headers), own), path, None)
-        except ReplyTooLarge:
-            raise Fault(FaultKind.TOO_LARGE, f"the answer to {path} is too large", 400) from None
-
-    def _completion(self, call: Outgoing, reply: Reply, prompt: bytes | None) -> Completion:
-        done = Completion(reply.body, b"", reply.ending)
-        if self._engine:
-            choice = objects(reply.body["choices"])[0]
-            found = self._engine.take(reply.body, choice)
-            done.sampled = self._engine.check(prompt, found, reply.ending)
-            done.weight_versions = found.weight_versions
-            if call.request.field("logprobs") is not True:
-                choice["logprobs"] = None
+    def _redacted(self, done: Completion) -> Completion:
         done.data = msgspec.json.encode(done.body)
         if self._redactor.data(done.data) == done.data:
-            done.stream = reply.stream and self._redactor.data(reply.stream)
+            done.stream = done.stream and self._redactor.data(done.stream)
         else:  # the stream is dropped, since it may hold the key in pieces
-            done.body = self._redactor.value(done.body)
+            done.body, done.stream = self._redactor.value(done.body), None
             done.data = msgspec.json.encode(done.body)
         return done
 
@@ -112,10 +136,10 @@ class ModelClient:
             body = mend(body)
         return Fault(kind_of(error), clean(error.message), error.status, body, wait)
 
-    def _headers(self, call: Outgoing) -> dict[str, str]:
+    def _headers(self, dialect: Dialect, passed: Mapping[str, str]) -> dict[str, str]:
         routing = dict.fromkeys(("X-Session-ID", "X-SMG-Routing-Key"), self._affinity)
-        own = access_headers(self._model, self._secrets, call.dialect.key_header)
-        headers = laid_over({**call.dialect.default_headers, **call.headers, **routing}, own)
+        own = access_headers(self._model, self._secrets, dialect.key_header)
+        headers = laid_over({**dialect.default_headers, **passed, **routing}, own)
         return headers | {"Content-Type": "application/json", "Accept-Encoding": "identity"}
 
     def _url(self, path: str) -> URL:

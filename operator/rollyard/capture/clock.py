@@ -1,4 +1,4 @@
-"""The time for which the agent's clock stands still because the model server is failing."""
+"""The time for which the agent's clock stands still because the model server is failing or paused."""
 
 import asyncio
 
@@ -15,6 +15,7 @@ class Hold(msgspec.Struct, eq=False):
 
     start: float
     end: float | None = None
+    paused: bool = False  # for a weight update, which is no failure
 
     @property
     def seconds(self) -> float:
@@ -27,8 +28,8 @@ class Holds:
     def __init__(self) -> None:
         self._holds: list[Hold] = []
 
-    def begin(self, start: float) -> Hold:
-        self._holds.append(Hold(start))
+    def begin(self, start: float, *, paused: bool = False) -> Hold:
+        self._holds.append(Hold(start, paused=paused))
         return self._holds[-1]
 
     def take_back(self, hold: Hold) -> None:
@@ -37,8 +38,21 @@ class Holds:
 
     @property
     def seconds(self) -> float:
-        total, reached = 0.0, float("-inf")
-        for start, end in sorted((hold.start, hold.start + hold.seconds) for hold in self._holds):
-            total += max(0.0, end - max(start, reached))
-            reached = max(reached, end)
-        return total
+        """Of failures, outside any pause. These count against model.retryFor."""
+        return _covered(self._holds) - self.paused_seconds
+
+    @property
+    def paused_seconds(self) -> float:
+        return _covered([hold for hold in self._holds if hold.paused])
+
+    def given_back(self, retry_seconds: float) -> float:
+        """For how long the agent's clock has stood still."""
+        return min(self.seconds, retry_seconds) + self.paused_seconds
+
+
+def _covered(holds: list[Hold]) -> float:
+    total, reached = 0.0, float("-inf")
+    for start, end in sorted((hold.start, hold.start + hold.seconds) for hold in holds):
+        total += max(0.0, end - max(start, reached))
+        reached = max(reached, end)
+    return total

@@ -34,6 +34,7 @@ class Outgoing:
     request: Request
     overrides: Json
     headers: Mapping[str, str]
+    is_experiment: bool = False
 
     def field(self, name: str) -> Any:
         return self.overrides[name] if name in self.overrides else self.request.field(name)
@@ -55,9 +56,14 @@ def prepare(
     """Sets the model, its configured parameters, and what the proxy needs to hear back."""
     overrides = _configured(request, model, dialect)
     if engine:
+        # Neither the agent nor the model's own generation config has a say in the distribution.
+        chosen = _merge(model.sampling, model.extra_body)
+        for name, neutral in engine.neutral.items():
+            if neutral is not None or name in chosen or name in request.fields:
+                overrides[name] = neutral if chosen.get(name) is None else chosen[name]
+        overrides |= engine.overrides(Outgoing(dialect, request, overrides, {}).field)
         # Engines lose ids in streams, so the agent's stream is made from the whole reply.
-        seed = overrides.get("seed", request.field("seed"))
-        overrides |= engine.overrides(seed) | {"stream": False, "stream_options": None}
+        overrides |= {"stream": False, "stream_options": None}
     elif request.streamed:
         overrides |= dialect.stream_overrides(request)
     passed = {
@@ -107,4 +113,9 @@ class Completion:
     ending: Ending
     stream: bytes | None = None  # as the server sent it, if it was kept
     sampled: Sampled | None = None
-    weight_versions: Sequence[str] = ()
+    warnings: Sequence[str] = ()  # of what a trainer would want to know, each with its fix
+    spans_update: bool = False  # the weights changed while it was sampled, and the engine cannot say where
+
+    @property
+    def weight_versions(self) -> list[str]:
+        return list({span.version: None for span in self.sampled.weight_spans}) if self.sampled else []

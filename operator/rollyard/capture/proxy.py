@@ -12,7 +12,7 @@ from rollyard.capture.body import BadRequest, over_limit, read_request
 from rollyard.capture.call import CallHandler
 from rollyard.capture.reply_writer import ReplyWriter
 from rollyard.capture.state import CaptureState
-from rollyard.dialects import CHAT, DIALECTS
+from rollyard.dialects import CHAT, DIALECTS, MESSAGES
 from rollyard.dialects.base import Dialect
 from rollyard.formats.outcomes import Outcome
 from rollyard.formats.pod import PROXY_HOST
@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 
 _BODY_TIMEOUT = 60
 _ROUTES = {f"{root}/{dialect.path}": dialect for dialect in DIALECTS.values() for root in ("/v1", "")}
+_COUNTING = {f"{root}/{MESSAGES.path}/count_tokens": MESSAGES for root in ("/v1", "")}
 
 
 class Proxy:
@@ -70,7 +71,7 @@ class Proxy:
         if http.method == "GET" and http.path in ("/v1/models", "/models"):
             model = {"id": self._model, "object": "model", "created": 0, "owned_by": "rollyard"}
             return web.json_response({"object": "list", "data": [model]})
-        dialect = _ROUTES.get(http.path) if http.method == "POST" else None
+        dialect = (_ROUTES | _COUNTING).get(http.path) if http.method == "POST" else None
         task = asyncio.current_task()
         try:
             if dialect is None or task is None:
@@ -100,6 +101,10 @@ class Proxy:
         body = await self._read(http)
         try:
             request = read_request(body, dialect.history_field, self._state.journal.knows)
+            if http.path in _COUNTING:
+                return web.json_response(
+                    {"input_tokens": await self._handler.count_tokens(request, http.headers)}
+                )
             with ReplyWriter(http, dialect, self._pace, streamed=request.streamed) as writer:
                 await self._handler.serve(dialect, request, http.headers, writer)
             return writer.response

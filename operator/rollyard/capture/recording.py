@@ -70,7 +70,7 @@ class Recording:
     def held_seconds(self) -> float:
         """How long the agent's clock has been stopped. It falls again if a hold proves to be provoked."""
         model = self._agent.model
-        return min(self._state.holds.seconds, model.retry_seconds) if model else 0
+        return self._state.holds.given_back(model.retry_seconds) if model else 0
 
     async def start(self, secrets: ModelSecrets | None = None) -> None:
         """Opens the proxy, if the agent has a model. The redactor learns that model's `secrets`."""
@@ -84,13 +84,19 @@ class Recording:
         from rollyard.capture.call import CallHandler
         from rollyard.capture.client import ModelClient
         from rollyard.capture.engines import ENGINES
+        from rollyard.capture.pauses import PauseWatch
         from rollyard.capture.proxy import Proxy
+        from rollyard.capture.sampler import Sampler
         from rollyard.capture.upstream import Upstream
 
         engine = ENGINES[model.engine] if state.capture.mode == "Tokens" else None
-        client = ModelClient(model, engine, secrets=secrets, redactor=self._redactor, affinity=self._affinity)
-        upstream = Upstream(model, state.capture, engine, client.send, state.holds)
-        handler = CallHandler(self._agent.name, upstream, state)
+        sampler = Sampler(engine, state.capture.continuation) if engine else None
+        client = ModelClient(
+            model, sampler, secrets=secrets, redactor=self._redactor, affinity=self._affinity
+        )
+        pauses = PauseWatch(client.is_paused, state.holds, model.pause_seconds)
+        upstream = Upstream(model, state.capture, engine, client.send, state.holds, pauses)
+        handler = CallHandler(self._agent.name, upstream, state, client.count_tokens)
         proxy = Proxy(model.name, handler, state, self._keep_alive_seconds)
         self._serving = _Serving(proxy, handler, client)
         self.port = await proxy.start(self.port)

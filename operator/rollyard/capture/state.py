@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections.abc import Iterable
 
 from msgspec.structs import replace
 
@@ -42,6 +43,7 @@ class CaptureState:
         self._looped = False
         self._served_model: str | None = None
         self._weight_versions: dict[str, None] = {}
+        self._warnings: dict[str, None] = {}
         self._loop = OverflowLoop()
         self._lasting: list[Blame] = []  # verdicts that no later answer undoes
         self._answered = False
@@ -104,6 +106,10 @@ class CaptureState:
         elif blame.owner is not Owner.AGENT:
             self._failed(Incident(facts.number, work, blame, self.budget.usage.calls))
 
+    def warn(self, messages: Iterable[str]) -> None:
+        """Each goes into the result once."""
+        self._warnings |= dict.fromkeys(messages)
+
     def refused(self, refusal: BadRequest) -> None:
         """Takes a request that the proxy itself refused."""
         if len(self._refusals) < _LOGGED_REFUSALS:
@@ -135,6 +141,7 @@ class CaptureState:
             recovered_from_overflow=finished and any(call.ending == OVERFLOW for call in self._main),
             served_model=self._served_model,
             weight_versions=list(self._weight_versions),
+            warnings=list(self._warnings),
             samples=len(self._chains),
             masked_tokens=sum(chain.masked_tokens for chain in self._chains),
         )

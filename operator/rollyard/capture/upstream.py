@@ -4,18 +4,30 @@ The agent's clock stops while the server fails. It is put right again if the fau
 """
 
 import asyncio
+import dataclasses
 import logging
 import random
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from rollyard.capture.blame import Backoff, Blame, Evidence, Finding, Owner, Probe, after_hang_up, next_step
+from rollyard.capture.blame import (
+    Backoff,
+    Blame,
+    Evidence,
+    Finding,
+    Owner,
+    Probe,
+    after_hang_up,
+    in_pause,
+    next_step,
+)
 from rollyard.capture.clock import Hold, Holds, now
 from rollyard.capture.engines.base import TokenEngine
 from rollyard.capture.experiments import Experiments, has_image
 from rollyard.capture.faults import Fault, FaultKind
 from rollyard.capture.outgoing import Completion, Outgoing, offline_config, prepare
+from rollyard.capture.pauses import PauseWatch
 from rollyard.dialects.base import Dialect
 from rollyard.dialects.request import Request
 from rollyard.formats.capture import CaptureConfig, ModelConfig
@@ -33,6 +45,7 @@ _WATCH_AFTER, _WATCH_LATEST = 120, 300  # seconds of silence before a call's ser
 _STALL_FACTOR, _SHORTEST_STALL = 3, 2  # a stall is this many times the longest silence before any reply
 _RATE_WINDOW = 90  # seconds for which an answered call may still count against a rate limit
 _MOST_HANG_UPS = 64
+_MOST_REDRAWS = 2  # of a reply whose tokens have no known weight version, since an update fell inside it
 
 
 @dataclass
@@ -47,6 +60,7 @@ class Inquiry:
     began: float = 0  # the latest try
     heard: float = 0  # when that try began or last brought part of a reply
     longest_silence: float = 0
+    paused: bool = False  # the engine, when it was last asked
 
     def end_hang(self) -> None:
         if self.hang:
@@ -63,18 +77,26 @@ class Unanswered(NamedTuple):
 class _HangUp(NamedTuple):
     evidence: Evidence
     silence: float
+    paused: bool
 
 
 class Upstream:
     """The model server over one attempt."""
 
     def __init__(
-        self, model: ModelConfig, capture: CaptureConfig, engine: TokenEngine | None, send: Send, holds: Holds
+        self,
+        model: ModelConfig,
+        capture: CaptureConfig,
+        engine: TokenEngine | None,
+        send: Send,
+        holds: Holds,
+        pauses: PauseWatch,
     ) -> None:
         self.model, self.engine = model, engine
         self._capture = capture
         self._send = send
         self._holds = holds
+        self._pauses = pauses
         self._experiments = Experiments(model.context_window)
         self._started = self._answered_at = now()
         self._usual_silence = 0.0
@@ -96,7 +118,13 @@ class Upstream:
         try:
             while result is None:
                 tried = await self._try(inquiry)
-                result = await self._follow_up(inquiry, tried) if isinstance(tried, Fault) else tried
+                if isinstance(tried, Fault):
+                    result = await self._follow_up(inquiry, tried)
+                elif tried.spans_update and facts.redraws < _MOST_REDRAWS:
+                    facts.redraws += 1
+                    self._holds.begin(inquiry.began, paused=True).end = now()
+                else:
+                    result = tried
             return result
         finally:
             self._learn(inquiry, result)
@@ -113,7 +141,12 @@ class Upstream:
             if not deadline.expired():
                 deadline.reschedule(inquiry.heard + _SILENCE_TIMEOUT)
 
-        watch = asyncio.create_task(self._watch(inquiry))
+        def paused(still: bool) -> None:
+            inquiry.paused = still
+            if still:
+                heard()
+
+        watches = list(map(asyncio.create_task, (self._watch(inquiry), self._pauses.follow(paused))))
         self._sending += 1
         try:
             async with deadline:
@@ -124,7 +157,8 @@ class Upstream:
             return Fault(FaultKind.BUSY, f"it was silent for {_SILENCE_TIMEOUT // 60} minutes", 504)
         finally:
             self._sending -= 1
-            watch.cancel()
+            for watch in watches:
+                watch.cancel()
             inquiry.end_hang()
 
     async def _follow_up(self, inquiry: Inquiry, fault: Fault) -> Unanswered | None:
@@ -187,7 +221,7 @@ class Upstream:
             began, reply, fault = now(), None, None
             try:
                 async with asyncio.timeout(timeout):
-                    reply = await self._send(request, lambda: None)
+                    reply = await self._send(dataclasses.replace(request, is_experiment=True), lambda: None)
                 self._answered_at = now()
             except Fault as error:
                 fault = error.with_traceback(None)
@@ -226,7 +260,7 @@ class Upstream:
             self._usual_silence = max(self._usual_silence, inquiry.longest_silence, silence)
             self._flapping |= any(fault and fault.refused for _, fault in tries)
         elif result is None:
-            self._hang_ups[inquiry.facts.number] = _HangUp(Evidence(tries[-1:]), silence)
+            self._hang_ups[inquiry.facts.number] = _HangUp(Evidence(tries[-1:]), silence, inquiry.paused)
             if len(self._hang_ups) > _MOST_HANG_UPS:
                 del self._hang_ups[next(iter(self._hang_ups))]
         elif result.blame.owner is Owner.AGENT:
@@ -262,15 +296,18 @@ class Upstream:
                 Probe.BASELINE, self._bare, [], timeout=_LAST_EXPERIMENT_TIMEOUT
             )
         verdicts = {}
-        for number, (evidence, silence) in left_open.items():
+        for number, (evidence, silence, paused) in left_open.items():
             evidence.agent_is_idle = self._is_quiet()
-            verdicts[number] = after_hang_up(evidence, silence if silence >= stall else None, baseline)
+            stalled_for = silence if silence >= stall else None
+            verdicts[number] = (
+                in_pause(timed_out=timed_out) if paused else after_hang_up(evidence, stalled_for, baseline)
+            )
         return verdicts
 
     @property
     def lost_seconds(self) -> float:
         """The agent's time that the server took and that stopping the clock did not give back."""
-        stalls = [silence for _, silence in self._hang_ups.values() if silence >= self._stall_seconds()]
+        stalls = [each.silence for each in self._hang_ups.values() if each.silence >= self._stall_seconds()]
         return max(0, self._holds.seconds - self.model.retry_seconds) + sum(stalls)
 
     def _stall_seconds(self) -> float:

@@ -5,5 +5,5 @@ from rollyard.dialects.chat import Chat
 from rollyard.dialects.messages import Messages
 from rollyard.dialects.responses import Responses
 
-CHAT = Chat()
-DIALECTS: dict[str, Dialect] = {dialect.name: dialect for dialect in (CHAT, Responses(), Messages())}
+CHAT, MESSAGES = Chat(), Messages()
+DIALECTS: dict[str, Dialect] = {dialect.name: dialect for dialect in (CHAT, Responses(), MESSAGES)}

@@ -5,6 +5,8 @@ from typing import Any, Literal
 from rollyard.formats.codec import Message
 from rollyard.formats.outcomes import Doubt, Failure
 
+Continuation = Literal["Splice", "SpliceAll", "Rerender"]
+
 
 class Pin(Message, kw_only=True):
     """Freezes what `pattern` matches in the system prompt at its value in the session's first call."""
@@ -24,6 +26,7 @@ class ModelConfig(Message, kw_only=True):
     sampling: dict[str, Any] = {}
     extra_body: dict[str, Any] = {}
     retry_seconds: float = 600
+    pause_seconds: float = 0  # for which a paused engine stops the agent's clock, in all
     key_header: str | None = None
     headers: dict[str, str] = {}
     secret_headers: list[str] = []  # the names of those whose values are mounted
@@ -44,6 +47,7 @@ class CaptureConfig(Message, kw_only=True):
     """What the proxy records, and what it lets the agent do."""
 
     mode: Literal["Text", "Tokens"] = "Text"
+    continuation: Continuation = "Splice"
     on_overflow: Literal["LengthStop", "PassThrough"] = "PassThrough"
     pins: list[Pin] = []
     max_calls: int | None = None
@@ -77,5 +81,6 @@ class CaptureSummary(Message, kw_only=True):
     recovered_from_overflow: bool = False  # the main session went on to a final answer
     served_model: str | None = None
     weight_versions: list[str] = []
+    warnings: list[str] = []
     samples: int = 0
     masked_tokens: int = 0  # sampled tokens that came without a logprob

@@ -12,6 +12,8 @@ OVERFLOW = "overflow"
 ERROR = "error"
 ABORTED = "aborted"
 
+UNKNOWN_VERSION = "unknown"  # of weights for which the engine named none
+
 
 class History(Message, kw_only=True, omit_defaults=True):
     """The first `keep` messages of call `base`, and then the parts in `append`."""
@@ -19,6 +21,14 @@ class History(Message, kw_only=True, omit_defaults=True):
     base: int | None = None
     keep: int = 0
     append: list[int] = []
+
+
+class WeightSpan(Message, kw_only=True):
+    """The tokens from `start` up to `end` were sampled by the weights of this version."""
+
+    start: int
+    end: int
+    version: str
 
 
 class Tokens(Message, kw_only=True, omit_defaults=True):
@@ -29,6 +39,11 @@ class Tokens(Message, kw_only=True, omit_defaults=True):
     append: list[int] = []
     output: list[int] = []
     logprobs: list[float | None] = []
+    weight_spans: list[WeightSpan] = []  # of the output
+    sampling: dict[str, Any] = {}  # each parameter that shapes the distribution, as it was sent
+    exact_logprobs: bool | None = None  # they are known to allow for `sampling`
+    spliced: bool = False  # the engine was sent these ids for the prompt
+    not_spliced: str | None = None  # why the prompt does not go on from the reply that the request sent back
 
 
 class Translated(Message, kw_only=True):
@@ -72,6 +87,7 @@ class Facts(Message, kw_only=True):
     seconds: float = 0
     held_seconds: float = 0
     retries: int = 0
+    redraws: int = 0  # replies that were dropped since a weight update fell inside them
     ending: str = ABORTED
     status: int | None = None
     delivered: bool = False

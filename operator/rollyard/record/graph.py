@@ -163,8 +163,11 @@ class CallGraph:
 def _mark_duplicates(turns: list[Turn]) -> None:
     """A request that is sent again after its reply was a retry: only the reply that was used counts.
 
-    Equal requests that overlap in time are deliberate samples, and all of them count.
+    Equal requests that overlap in time are deliberate samples, and all of them count. So do those
+    without tools of which none was continued, since any of their replies may have been used.
     """
+    if not any(turn.continued or turn.setup.tools for turn in turns):
+        return
     used = ([turn for turn in turns if turn.continued] or turns[-1:])[-NEARBY:]
     for turn in turns:
         turn.duplicate = not turn.continued and not any(

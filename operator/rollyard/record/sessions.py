@@ -81,6 +81,7 @@ class Turn(msgspec.Struct, eq=False):
     compacted_after: "Turn | None"  # the summary or the overflow that it goes on from
     resumed: bool = False  # its prompt holds or names a reply
     housekeeping: bool = False  # it wrote a title, or a summary that replaced a history
+    summary: bool = False  # the second of those, which later replies depend on
     faithful: bool = False  # it holds its parent's request and reply unchanged
     tokens: TokenSpan = TokenSpan()
     reply: int = 0  # its fingerprint
@@ -190,7 +191,7 @@ class SessionSorter:
                     if summary.quote in t and not (own and m.role == "assistant")
                 }
                 if quoting and (overflowed or self._summarises(summary, session, quoting)):
-                    summary.housekeeping = True
+                    summary.housekeeping = summary.summary = True
                     return session, summary
             if overflowed and len(prompt.turns) < last.size:
                 return session, last

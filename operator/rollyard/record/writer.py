@@ -10,7 +10,7 @@ import msgspec
 
 from rollyard.dialects.request import Part, Request
 from rollyard.dialects.values import Json
-from rollyard.record.calls import Call, Facts, History, Rewrite, Tokens, Translated, shared_prefix
+from rollyard.record.calls import Call, Facts, History, Rewrite, Tokens, Translated, WeightSpan, shared_prefix
 from rollyard.record.journal import Journal
 
 # A conversation that has dropped out of these is written out once more; nothing is lost.
@@ -25,6 +25,12 @@ class Sampled(msgspec.Struct, frozen=True):
     prompt_length: int
     output: list[int]
     logprobs: list[float | None]
+    # The rest are as in `Tokens`.
+    weight_spans: list[WeightSpan] = []
+    sampling: Json = {}
+    exact_logprobs: bool | None = None
+    spliced: bool = False
+    not_spliced: str | None = None
 
 
 class Exchange(msgspec.Struct):
@@ -133,6 +139,11 @@ class JournalWriter(Journal):
             append=append,
             output=sampled.output,
             logprobs=sampled.logprobs,
+            weight_spans=sampled.weight_spans,
+            sampling=sampled.sampling,
+            exact_logprobs=sampled.exact_logprobs,
+            spliced=sampled.spliced,
+            not_spliced=sampled.not_spliced,
         )
 
 

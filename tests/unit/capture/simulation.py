@@ -6,11 +6,15 @@ import itertools
 import json
 
 from rollyard.attempts.classify import classify
+from rollyard.capture.access import ModelSecrets
 from rollyard.capture.body import BadRequest, read_request
 from rollyard.capture.call import CallHandler
 from rollyard.capture.client import ModelClient
 from rollyard.capture.clock import now
 from rollyard.capture.engines import ENGINES
+from rollyard.capture.faults import Fault, FaultKind
+from rollyard.capture.pauses import PauseWatch
+from rollyard.capture.sampler import Sampler
 from rollyard.capture.state import CaptureState
 from rollyard.capture.upstream import Upstream
 from rollyard.dialects import DIALECTS
@@ -56,6 +60,8 @@ class _Client(ModelClient):
     """Only the socket is left out. The server returns a reply, None for a sound one, or an error."""
 
     async def _post(self, path, data, headers, take):
+        if path.startswith("/"):
+            raise Fault(FaultKind.REFUSED, "no such route", 404)
         body = json.loads(data) | {"path": path}
         self.seen.append(body)
         await asyncio.sleep(0.01)
@@ -84,13 +90,24 @@ class Simulation:
         self.dialect = dialect
         self.state = CaptureState(config, JournalWriter(folder / "journal.jsonl"))
         engine = ENGINES["vllm"] if config.mode == "Tokens" else None
-        client = _Client(self.model, engine, key=None, redactor=Redactor([]), affinity="a")
+        client = _Client(
+            self.model,
+            engine and Sampler(engine, config.continuation),
+            secrets=ModelSecrets(),
+            redactor=Redactor([]),
+            affinity="a",
+        )
         client.server, client.seen = server, []
         self.seen = client.seen
-        upstream = Upstream(self.model, config, engine, client.send, self.state.holds)
-        self._handler = CallHandler("tester", upstream, self.state)
+        self.paused = False
+        pauses = PauseWatch(self._is_paused, self.state.holds, self.model.pause_seconds)
+        upstream = Upstream(self.model, config, engine, client.send, self.state.holds, pauses)
+        self._handler = CallHandler("tester", upstream, self.state, client.count_tokens)
         self.history = [system("Work.")] if dialect != "messages" else []
         self.fault = None
+
+    async def _is_paused(self):
+        return self.paused
 
     async def call(self, messages, dialect=None, **fields):
         """Whether it was answered. If not, the error is in `fault`."""
@@ -115,7 +132,7 @@ class Simulation:
 
     @property
     def held_seconds(self):
-        return min(self.state.holds.seconds, self.model.retry_seconds)
+        return self.state.holds.given_back(self.model.retry_seconds)
 
     async def run(self, agent, limit=3600):
         """Runs an agent, which returns its exit code and its reward, under the sidecar's clock."""

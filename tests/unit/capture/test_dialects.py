@@ -76,7 +76,7 @@ async def test_the_configuration_wins_over_the_agent(rig):
 
 
 async def test_anthropic_gets_its_own_headers(rig):
-    run = await rig({"engine": "anthropic", "key": "the-real-key"}, key="the-real-key\n")
+    run = await rig({"engine": "anthropic", "key": "the-real-key"}, key="the-real-key")
     assert (await run.post(dialect="messages", headers={"anthropic-beta": "a,b"}))[0] == 200
     headers = (await run.seen())[0]["headers"]
     assert (headers["anthropic-beta"], headers["anthropic-version"]) == ("a,b", "2023-06-01")

@@ -97,8 +97,8 @@ async def test_ids_that_go_missing_later_from_every_reply_are_capture_failed(tok
     assert (await run.finish()).failure.outcome == "CaptureFailed"
 
 
-async def test_drift_starts_a_new_sample(tokens):
-    run = await tokens({"steps": [WORK[0] | {"drift": True}, *WORK[1:]]})
+async def test_drift_starts_a_new_sample_where_each_request_is_rendered_afresh(tokens):
+    run = await tokens({"steps": [WORK[0] | {"drift": True}, *WORK[1:]]}, continuation="Rerender")
     history = [user("Go.")]
     for _ in WORK:
         await run.turn(history)
@@ -134,7 +134,7 @@ async def test_compaction_is_named(tokens, role):
     await run.turn([system("Work."), user("So far?"), summary | {"role": role}, user("Go on.")])
     assert await shape(run) == [
         ("main", "start", [1]),
-        ("auxiliary", "auxiliary", [2]),
+        ("summary", "summary", [2]),
         ("main", "compaction", [3]),
     ]
 

@@ -136,7 +136,7 @@ async def test_a_killed_run_resumes_and_asks_only_for_what_is_missing(model, sou
         (lambda: completion(None), "the reply is empty"),
         (lambda: completion("echo half", "length"), "raise --max-completion-tokens"),
         (lambda: completion("echo 'open"), "not valid bash"),
-        (lambda: web.Response(status=400, text="too long for dummy-key"), "400: too long for [redacted]"),
+        (lambda: web.Response(status=400, text="bad key dummy-key"), "400: bad key [redacted]"),
         (lambda: web.Response(status=503, text="overloaded"), "503: overloaded"),
         (lambda: web.Response(text="<html>"), "not a chat completion: <html>"),
     ],

@@ -120,7 +120,19 @@ def test_the_same_question_about_another_image_is_no_retry(tmp_path):
     notebook = Notebook(tmp_path / "journal")
     for number, image in enumerate(["a", "b", "b"], 1):
         content = [{"type": "text", "text": "Describe."}, {"type": "image_url", "image_url": {"url": image}}]
-        body = {"messages": [{"role": "user", "content": content}]}
+        body = {"messages": [{"role": "user", "content": content}], "tools": TOOLS}
         reply = {"choices": [{"message": {"content": f"Picture {number}"}}]}
         notebook.write(number, body, reply, tokens=([ord(image)], [number], [-1.0]))
     assert [sample.calls for sample in notebook.samples()] == [[1], [3]]
+
+
+def test_each_draw_of_a_one_shot_question_counts(tmp_path):
+    notebook, body = Notebook(tmp_path / "journal"), {"messages": [{"role": "user", "content": "Write it."}]}
+    for number in (1, 2, 3):
+        notebook.write(
+            number,
+            body,
+            {"choices": [{"message": {"content": f"Try {number}"}}]},
+            tokens=([9], [number], [-1.0]),
+        )
+    assert [sample.calls for sample in notebook.samples()] == [[1], [2], [3]]

@@ -107,7 +107,7 @@ def test_a_summary_of_the_session_that_replaces_it_is_a_compaction(agent, shown)
     agent.ask("Work.", f"Earlier: {SUMMARY}", "Done.", TOOLS)
     (remark,) = [step for step in agent.trajectory().steps if step.is_remark]
     assert remark.message == "The context was compacted. The reply to call 2 replaced earlier messages."
-    side = [("auxiliary", "auxiliary")] * (shown != "in its own session")
+    side = [("summary", "summary")] * (shown != "in its own session")
     assert agent.labels() == [("main", "start"), *side, ("main", "compaction")]
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import tarfile
+import time
 
 import pytest
 from msgspec.structs import replace
@@ -41,7 +42,8 @@ async def test_a_timeout_stops_the_agent_and_its_commands_but_not_its_services(p
 
 
 async def test_the_clock_stops_while_a_call_is_held(pod, monkeypatch):
-    monkeypatch.setattr(Recording, "held_seconds", 60)
+    began = time.monotonic()
+    monkeypatch.setattr(Recording, "held_seconds", property(lambda _: (time.monotonic() - began) * 1000))
     report = await pod.run("sleep 0.3", agent=0.01)
     assert (report.agent.timed_out, report.agent.exit_code) == (False, 0)
 

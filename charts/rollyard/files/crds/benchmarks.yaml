@@ -595,6 +595,12 @@ spec:
                               maxLength: 32
                               pattern: ^([0-9]{1,7}(\.[0-9]{1,3})?(ms|s|m|h)){1,4}$
                               type: string
+                            maxPause:
+                              maxLength: 32
+                              pattern: ^([0-9]{1,7}(\.[0-9]{1,3})?(ms|s|m|h)){1,4}$
+                              type: string
+                              description: The total time for which a paused vLLM or SGLang stops the agent's clock.
+                                By default 2h.
                           required:
                           - name
                           - baseURL
@@ -610,6 +616,16 @@ spec:
                               - Text
                               - Tokens
                               type: string
+                            continuation:
+                              enum:
+                              - Splice
+                              - SpliceAll
+                              - Rerender
+                              type: string
+                              description: With Tokens, how a prompt goes on from an earlier reply. Splice (the
+                                default) keeps the ids that were sampled, unless the template would drop earlier
+                                reasoning; SpliceAll keeps them even then; Rerender has the engine render each request
+                                afresh.
                             onOverflow:
                               enum:
                               - LengthStop

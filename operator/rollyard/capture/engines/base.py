@@ -2,20 +2,60 @@
 
 import abc
 import math
-import re
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
+import msgspec
+
+from rollyard.capture.engines.ids import take_ids
 from rollyard.capture.faults import Fault, FaultKind
+from rollyard.dialects import CHAT
 from rollyard.dialects.base import Ending
-from rollyard.dialects.values import Json, as_dict, objects
+from rollyard.dialects.request import Request
+from rollyard.dialects.values import Json, as_dict, count, objects
+from rollyard.record.calls import WeightSpan
 from rollyard.record.writer import Sampled
 
-# Posts JSON to a path: below the API root, or with a leading slash below the server's own root.
-Post = Callable[[str, bytes], Awaitable[bytes]]
+# Posts JSON to a path, or gets it if there is no body. A leading slash starts at the server's own root.
+Fetch = Callable[[str, bytes | None], Awaitable[bytes]]
 
-_PROMPT_IDS = re.compile(rb'"prompt_token_ids"\s*:\s*\[')
+_CONSTRAINTS = ("structured_outputs", "json_schema", "grammar", "regex", "ebnf")
+
+
+@dataclass(frozen=True)
+class EngineCall:
+    """A request in Chat Completions, and the way to the engine."""
+
+    fetch: Fetch
+    request: Request
+    overrides: Json
+
+    def field(self, name: str) -> Any:
+        return self.overrides[name] if name in self.overrides else self.request.field(name)
+
+    async def post(self, path: str, **changes: Any) -> bytes:
+        """Sends the request with some fields changed. None removes one."""
+        return await self.fetch(path, CHAT.encode(self.request, self.overrides | changes))
+
+    async def ask(self, path: str, **fields: Any) -> bytes:
+        """Sends these fields alone, and the model's name, by which a router picks its server."""
+        given = {name: value for name, value in fields.items() if value is not None}
+        return await self.fetch(path, msgspec.json.encode({"model": self.field("model")} | given))
+
+    @property
+    def constrained(self) -> bool:
+        """Whether it has the engine force the reply into a form."""
+        forced = self.field("tool_choice") not in (None, "auto", "none")
+        shaped = as_dict(self.field("response_format")).get("type", "text") != "text"
+        return forced or shaped or any(map(self.field, _CONSTRAINTS))
+
+
+class SplicedPrompt(NamedTuple):
+    """Ids to send in place of what the engine would make of the messages."""
+
+    ids: bytes
+    end: int  # a token on which this model has ended a turn
 
 
 @dataclass(frozen=True)
@@ -24,37 +64,63 @@ class EngineTokens:
 
     output: Any
     logprobs: list[Any]
-    weight_versions: list[str]
+    weight_spans: list[WeightSpan]
+    met_stop_string: bool
 
 
 class TokenEngine(abc.ABC):
-    """A server that can return the ids and logprobs that it sampled."""
+    """A server that can return the ids and logprobs that it sampled. Ids are text, as in `ids.py`."""
 
     title: str
     remedy: str  # what to change on a server that withholds ids
+    # Each field that shapes the distribution, with the value that leaves it alone. None leaves it out.
+    neutral: Mapping[str, Any]
+    logprobs_remedy: str = ""  # what to change for logprobs that follow other values
+    version_remedy: str = ""  # what to change on a server that names no weight version
 
     @abc.abstractmethod
-    def overrides(self, seed: object) -> Json:
-        """The request fields that ask for ids and logprobs. `seed` is the request's, if it has one."""
+    def overrides(self, field: Callable[[str], Any]) -> Json:
+        """The request fields that ask for ids and logprobs. `field` reads the request so far."""
 
-    async def complete(self, post: Post, body: bytes) -> tuple[bytes, bytes | None]:
-        """The reply, and the prompt's ids as the text between their brackets."""
-        return cut_array(await post("chat/completions", body), _PROMPT_IDS)
+    @abc.abstractmethod
+    async def render(self, call: EngineCall, messages: Sequence[Any], *, reply: bool = True) -> bytes:
+        """The ids that the chat template makes of these messages. `reply` adds the opening of a reply."""
+
+    @abc.abstractmethod
+    async def complete(self, call: EngineCall, prompt: SplicedPrompt | None) -> tuple[bytes, bytes | None]:
+        """The reply, and the ids that the engine says it was given."""
 
     @abc.abstractmethod
     def take(self, reply: Json, choice: Json) -> EngineTokens:
         """Removes the engine's own fields, so that the agent gets an ordinary reply."""
 
+    @abc.abstractmethod
+    async def logprobs_follow(self, call: EngineCall) -> bool:
+        """Whether its logprobs allow for the parameters that are not neutral."""
+
+    async def weight_version(self, fetch: Fetch) -> str | None:
+        """The version in use now, from an engine that names none in a reply."""
+        return None
+
+    async def is_paused(self, fetch: Fetch) -> bool | None:
+        """None if it does not tell."""
+        return None
+
+    def takes_ids(self, call: EngineCall) -> bool:
+        """False for a request with an option that ids would bypass."""
+        return call.field("add_generation_prompt") is not False and not call.field("truncate_prompt_tokens")
+
+    def shaping(self, field: Callable[[str], Any]) -> set[str]:
+        """The parameters of a request that are not neutral."""
+        return {name for name, value in self.neutral.items() if field(name) not in (None, value)}
+
     def check(self, prompt: bytes | None, found: EngineTokens, ending: Ending) -> Sampled:
-        commas = (prompt or b"").translate(None, b"0123456789")
-        if prompt and commas.count(b",") != len(commas):
-            prompt, commas = prompt.translate(None, b" \t\r\n"), commas.translate(None, b" \t\r\n")
-        if not prompt or commas.count(b",") != len(commas):
+        if not prompt:
             raise self._missing("no token ids for the prompt")
         output = found.output
         if not isinstance(output, list) or not all(type(token) is int and token >= 0 for token in output):
             raise self._missing("no token ids for its reply")
-        counts, reported = (len(commas) + 1, len(output)), (ending.input_tokens, ending.output_tokens)
+        counts, reported = (prompt.count(b","), len(output)), (ending.input_tokens, ending.output_tokens)
         if counts != reported:
             raise self._missing(
                 "{} prompt and {} output token ids, but reported {} and {} tokens".format(*counts, *reported)
@@ -63,19 +129,16 @@ class TokenEngine(abc.ABC):
             float(v) if isinstance(v, int | float) and math.isfinite(v) else None for v in found.logprobs
         ]
         logprobs += [None] * (len(output) - len(logprobs))
-        return Sampled(prompt + b",", counts[0], output, logprobs[: len(output)])
+        return Sampled(prompt, counts[0], output, logprobs[: len(output)])
+
+    def _rendered(self, data: bytes) -> bytes:
+        """The ids in an answer from /tokenize."""
+        if ids := take_ids(data, "tokens")[1]:
+            return ids
+        raise self._missing("no token ids for the prompt")
 
     def _missing(self, what: str) -> Fault:
         return Fault(FaultKind.NO_TOKENS, f"{self.title} returned {what}: {self.remedy}", 400)
-
-
-def cut_array(data: bytes, opening: re.Pattern[bytes]) -> tuple[bytes, bytes | None]:
-    """Takes a flat array out of JSON unparsed. Inside a string its key's closing quote would be escaped."""
-    match = opening.search(data)
-    end = data.find(b"]", match.end()) if match else -1
-    if not match or end < 0:
-        return data, None
-    return data[: match.end()] + data[end:], data[match.end() : end]
 
 
 def scored(choice: Json) -> list[Json]:
@@ -111,6 +174,10 @@ def _match(output: list[Any], pairs: list[tuple[Any, Any]]) -> list[int | None]:
     return places
 
 
-def versions(spans: Any) -> list[str]:
-    """The distinct weight versions that sampled a reply, in order."""
-    return list({str(span["version"]): None for span in objects(spans) if span.get("version") is not None})
+def weight_spans(spans: Any) -> list[WeightSpan]:
+    """The stretches of a reply for which an engine names a version."""
+    return [
+        WeightSpan(start=count(span, "start"), end=count(span, "end"), version=str(span["version"]))
+        for span in objects(spans)
+        if span.get("version") is not None
+    ]

@@ -1,6 +1,22 @@
 """SGLang, as read from the source of 1.0.1."""
 
-from rollyard.capture.engines.base import EngineTokens, TokenEngine, aligned, scored, versions
+from collections.abc import Callable, Sequence
+from types import MappingProxyType
+from typing import Any
+
+from rollyard.capture.engines.base import (
+    EngineCall,
+    EngineTokens,
+    Fetch,
+    SplicedPrompt,
+    TokenEngine,
+    aligned,
+    scored,
+    weight_spans,
+)
+from rollyard.capture.engines.ids import as_array, take_ids
+from rollyard.capture.faults import Fault
+from rollyard.dialects import CHAT
 from rollyard.dialects.values import Json, as_dict
 
 
@@ -12,15 +28,28 @@ class SGLang(TokenEngine):
         "it needs a version whose chat completions take return_token_ids and return_meta_info, and any "
         "router in front of it must pass those fields on and leave the ids in the reply"
     )
+    neutral = MappingProxyType(
+        {"temperature": 1.0, "top_p": 1.0, "top_k": -1, "min_p": 0.0}
+        | {"repetition_penalty": 1.0, "presence_penalty": 0.0, "frequency_penalty": 0.0}
+        | dict.fromkeys(("logit_bias", "min_tokens", "ignore_eos"))
+        | dict.fromkeys(("custom_logit_processor", "custom_params", "watermark"))
+    )
+    logprobs_remedy = "leave top_p, top_k and min_p out of model.sampling, and keep temperature above 0"
+    version_remedy = "let any router in front of SGLang leave meta_info in the reply"
 
-    def overrides(self, seed: object) -> Json:
-        return {
-            "return_token_ids": True,
-            "return_meta_info": True,
-            "logprobs": True,
-            "top_logprobs": 0,
-            "input_ids": None,  # would replace the messages that the journal shows
-        }
+    def overrides(self, field: Callable[[str], Any]) -> Json:
+        asked = {"return_token_ids": True, "return_meta_info": True, "logprobs": True, "top_logprobs": 0}
+        # Each would replace the messages that the journal shows.
+        return asked | dict.fromkeys(("input_ids", "session_params"))
+
+    async def render(self, call: EngineCall, messages: Sequence[Any], *, reply: bool = True) -> bytes:
+        """Without `add_generation_prompt`, /tokenize renders a request as the chat route does."""
+        changes = {"messages": messages, "add_generation_prompt": None if reply else False, "prompt": None}
+        return self._rendered(await call.post("/tokenize", **changes))
+
+    async def complete(self, call: EngineCall, prompt: SplicedPrompt | None) -> tuple[bytes, bytes | None]:
+        reply = await call.post(CHAT.path, input_ids=as_array(prompt.ids) if prompt else None)
+        return take_ids(reply, "prompt_token_ids")
 
     def take(self, reply: Json, choice: Json) -> EngineTokens:
         choice.pop("prompt_token_ids", None)
@@ -32,5 +61,22 @@ class SGLang(TokenEngine):
         else:
             logprobs = [entry.get("logprob") for entry in scored(choice)]
         meta = as_dict(reply.get("metadata")) | meta
-        spans = meta.get("weight_versions") or [{"version": meta.get("weight_version")}]
-        return EngineTokens(output, logprobs, versions(spans))
+        whole = {"version": meta.get("weight_version"), "end": len(logprobs)}
+        spans = weight_spans(meta.get("weight_versions") or [whole])
+        return EngineTokens(output, logprobs, spans, isinstance(choice.get("matched_stop"), str))
+
+    async def logprobs_follow(self, call: EngineCall) -> bool:
+        """It takes them after penalties and temperature, and before it cuts the tail off."""
+        cutting = self.shaping(call.field) & {"top_p", "top_k", "min_p"}
+        return not (cutting or call.field("temperature") == 0)
+
+    async def is_paused(self, fetch: Fetch) -> bool | None:
+        """Paused is healthy and not ready."""
+        try:
+            await fetch("/ready", None)
+        except Fault as fault:
+            if fault.status != 503:
+                raise
+            await fetch("/ping", None)
+            return True
+        return False

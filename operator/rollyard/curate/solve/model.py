@@ -189,7 +189,7 @@ class SolverModel:
     def _quote(self, said: bytes | str) -> str:
         """The start of the server's words, without the key, which servers echo when they reject it."""
         text = said.decode(errors="replace") if isinstance(said, bytes) else said
-        return " ".join(self._redactor.text(text)[:600].split())
+        return " ".join(self._redactor.error(text, about_the_key=False)[:600].split())
 
 
 @contextlib.asynccontextmanager

@@ -14,6 +14,7 @@ from rollyard.capture.engines import ENGINES
 from rollyard.capture.engines.base import TokenEngine
 from rollyard.capture.faults import Fault, FaultKind
 from rollyard.capture.outgoing import Completion, prepare
+from rollyard.capture.sampler import Sampler
 from rollyard.dialects import CHAT, DIALECTS
 from rollyard.dialects.base import Dialect
 from rollyard.dialects.values import Json, as_dict, objects
@@ -155,7 +156,8 @@ class ModelChecks:
                 yield from map(model.get, _WINDOW_KEYS)
 
     def _client(self, secrets: ModelSecrets, engine: TokenEngine | None = None) -> ModelClient:
-        return ModelClient(self._model, engine, secrets=secrets, redactor=self._redactor, affinity="doctor")
+        sampler = Sampler(engine, "Rerender") if engine else None
+        return ModelClient(self._model, sampler, secrets=secrets, redactor=self._redactor, affinity="doctor")
 
     async def _ask(
         self,

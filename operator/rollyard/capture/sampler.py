@@ -1,0 +1,186 @@
+"""One try of a call in Tokens mode: splice its prompt, have the engine sample, and check what it says."""
+
+import asyncio
+import contextlib
+import functools
+import logging
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from rollyard.capture import limits
+from rollyard.capture.echoes import Echoes, PastCall, said, spelling
+from rollyard.capture.engines.base import EngineCall, EngineTokens, SplicedPrompt, TokenEngine
+from rollyard.capture.engines.ids import as_ids
+from rollyard.capture.faults import Fault, FaultKind
+from rollyard.capture.outgoing import Completion
+from rollyard.capture.splice import Splice, SpliceCause, SpliceDoubt, Splicer
+from rollyard.capture.weights import WeightVersions, whole_spans
+from rollyard.dialects import CHAT
+from rollyard.dialects.errors import ServerError
+from rollyard.dialects.replies import CutReply, ReplyReader
+from rollyard.dialects.values import objects
+from rollyard.formats.capture import Continuation
+from rollyard.record.calls import UNKNOWN_VERSION
+from rollyard.record.writer import Sampled
+
+log = logging.getLogger(__name__)
+
+_NO_SUCH_ROUTE = (404, 405, 501)
+_PROBE_TIMEOUT = 60
+_LOGGED_DOUBTS = 20
+_ENOUGH_FAILURES = 3
+
+
+class Sampler:
+    """The engine over one attempt."""
+
+    def __init__(self, engine: TokenEngine, continuation: Continuation) -> None:
+        self._engine = engine
+        self._echoes = None if continuation == "Rerender" else Echoes()
+        self._splicer = Splicer(keep_reasoning=continuation == "SpliceAll")
+        self._versions = WeightVersions(engine)
+        self._lasting: SpliceCause | None = None  # why this server can splice nothing
+        self._follows: dict[bool, bool] = {}  # whether logprobs allow for the sampling, by `constrained`
+        self._doubts = 0
+
+    async def probe(self, call: EngineCall) -> Completion:
+        """For an experiment, which no later call goes on from."""
+        return (await self._complete(call, None))[0]
+
+    async def sample(self, call: EngineCall) -> Completion:
+        """Raises as a reply's reader does, or a Fault."""
+        past, splice, cause = await self._plan(call)
+        before = await self._versions.before(call.fetch)
+        ids = None
+        if past and splice and splice.prompt != splice.rendered:
+            ids = SplicedPrompt(splice.prompt, past.end or 0)
+        try:
+            done, found, sampled = await self._complete(call, ids)
+        except Fault as fault:
+            if not (ids and past and _may_be_the_ids(fault, past)):
+                raise
+            ids, splice, cause = None, None, SpliceCause.IDS_REFUSED
+            done, found, sampled = await self._complete(call, None)
+        if splice and sampled.prompt != splice.prompt:
+            splice, cause = None, SpliceCause.IDS_IGNORED if ids else SpliceCause.RENDERINGS_DIFFER
+            self._lasting = cause if ids else self._lasting
+        if cause and (doubts := self._doubts + 1) <= _LOGGED_DOUBTS:
+            self._doubts = doubts
+            log.info("a prompt was not spliced: %s", cause)
+        spans, done.spans_update = await self._versions.after(call.fetch, before, found, len(sampled.output))
+        done.sampled = replace(
+            sampled,
+            weight_spans=whole_spans(spans, len(sampled.output)),
+            sampling={
+                name: value for name in self._engine.neutral if (value := call.field(name)) is not None
+            },
+            exact_logprobs=await self._exact_logprobs(call),
+            spliced=bool(ids and splice),
+            not_spliced=cause,
+        )
+        done.warnings = list(self._warnings(call, done.sampled))
+        self._remember(call, done, sampled, found, past if splice else None, splice)
+        return done
+
+    async def count(self, call: EngineCall) -> int:
+        """The tokens of a request's prompt, by the engine's own template."""
+        messages = [part.data for part in call.request.history or ()]
+        return (await self._engine.render(call, messages)).count(b",")
+
+    async def _plan(self, call: EngineCall) -> tuple[PastCall | None, Splice | None, SpliceCause | None]:
+        """A failure to render costs only the splice. If the server is down, the next try starts afresh."""
+        if not (self._echoes and (found := self._echoes.find(call))):
+            return None, None, None
+        if self._lasting or self._echoes.has_media(call):
+            return None, None, self._lasting or SpliceCause.MEDIA
+        if not self._engine.takes_ids(call):
+            return None, None, SpliceCause.CONSTRAINED
+        render = functools.partial(self._engine.render, call)
+        try:
+            return found[0], await self._splicer.splice(*found, call.request.history or [], render), None
+        except SpliceDoubt as doubt:
+            return None, None, doubt.cause
+        except (Fault, ServerError, CutReply) as error:
+            if isinstance(error, Fault) and error.status in _NO_SUCH_ROUTE:
+                self._lasting = SpliceCause.RENDER_FAILED
+            return None, None, SpliceCause.RENDER_FAILED
+
+    async def _complete(
+        self, call: EngineCall, ids: SplicedPrompt | None
+    ) -> tuple[Completion, EngineTokens, Sampled]:
+        data, prompt = await self._engine.complete(call, ids)
+        reader = ReplyReader(CHAT, limits.REPLY_BYTES)
+        reader.feed(data)
+        reply = reader.finish()
+        choice = objects(reply.body["choices"])[0]
+        found = self._engine.take(reply.body, choice)
+        sampled = self._engine.check(prompt, found, reply.ending)
+        if call.request.field("logprobs") is not True:
+            choice["logprobs"] = None
+        return Completion(reply.body, b"", reply.ending), found, sampled
+
+    async def _exact_logprobs(self, call: EngineCall) -> bool:
+        constrained = call.constrained
+        if not (constrained or self._engine.shaping(call.field)):
+            return True
+        if constrained not in self._follows:
+            with contextlib.suppress(TimeoutError):
+                try:
+                    async with asyncio.timeout(_PROBE_TIMEOUT):
+                        self._follows[constrained] = await self._engine.logprobs_follow(call)
+                except Fault as fault:
+                    self._follows |= {} if fault.passing else {constrained: False}
+        return self._follows.get(constrained, False)
+
+    def _warnings(self, call: EngineCall, sampled: Sampled) -> Iterator[str]:
+        engine = self._engine
+        if engine.version_remedy and any(span.version == UNKNOWN_VERSION for span in sampled.weight_spans):
+            fix = engine.version_remedy if self._versions.untold else "update the weights less often"
+            yield f"the weight version of some sampled tokens is {UNKNOWN_VERSION}: {fix}"
+        if not sampled.exact_logprobs and (shaping := engine.shaping(call.field)) and not call.constrained:
+            names = ", ".join(sorted(shaping))
+            yield f"{engine.title}'s logprobs do not allow for {names}: {engine.logprobs_remedy}"
+        if sampled.not_spliced and self._lasting:
+            yield (
+                f"{engine.title} took no spliced prompt ({self._lasting}), so a session may be several "
+                "samples: upgrade it, and let any gateway pass /tokenize and the ids in a request"
+            )
+
+    def _remember(
+        self,
+        call: EngineCall,
+        done: Completion,
+        sampled: Sampled,
+        found: EngineTokens,
+        parent: PastCall | None,
+        splice: Splice | None,
+    ) -> None:
+        if not (self._echoes and sampled.output):
+            return
+        history = call.request.history or []
+        closed = done.ending.stop_reason in ("stop", "tool_calls") and not found.met_stop_string
+        past = PastCall(
+            size=len(history),
+            spelling=spelling(history),
+            reply=said(done.body),
+            rendered=splice.rendered if splice else sampled.prompt,
+            prompt=splice.prompt if splice else sampled.prompt,
+            output=as_ids(sampled.output),
+            closed=closed,
+            end=sampled.output[-1] if closed else parent.end if parent else None,
+            first_size=parent.first_size if parent else len(history),
+            checked=splice is not None,
+            parent=parent,
+        )
+        self._echoes.add(call, past)
+
+
+def _may_be_the_ids(fault: Fault, past: PastCall) -> bool:
+    """Whether to try without them. A passing error is waited out, so that it splits no sample."""
+    past.failures += fault.kind in (FaultKind.BROKEN, FaultKind.FULL)
+    return (
+        fault.refused
+        or fault.kind is FaultKind.NO_TOKENS
+        or (fault.kind is not FaultKind.BUSY and past.failures >= _ENOUGH_FAILURES)
+    )
