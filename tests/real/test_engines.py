@@ -17,25 +17,27 @@ from tests.support import llama_server
 
 PRESETS = ("mini-swe-agent", "opencode", "claude-code", "codex")
 TOLERANCE = 0.01  # between an engine's logprob and Transformers', both in float32
-AGENT_TIMEOUT = 15
-# It leaves the test time to pause the engine between its two calls.
+AGENT_TIMEOUT = 20
+# It pauses the engine between its two calls, as a trainer would.
 TWO_TURNS = """
-import json, os, time, urllib.request
+import json, os, sys, urllib.request
 
 def ask(history):
-    body = json.dumps({"model": "any", "messages": history, "max_tokens": 60}).encode()
+    tools = [{"type": "function", "function": {"name": "bash", "parameters": {"type": "object"}}}]
+    body = json.dumps({"model": "any", "messages": history, "tools": tools, "max_tokens": 60}).encode()
     reply = json.load(urllib.request.urlopen(os.environ["OPENAI_BASE_URL"] + "/chat/completions", body))
     return reply["choices"][0]["message"]
 
-history = [{"role": "user", "content": "Name a colour, and write it down."}]
-history += [ask(history), {"role": "user", "content": "Now name another, and write that down."}]
-time.sleep(4)
+history = [{"role": "user", "content": "Write the answer down, and then look at it."}]
+history.append(ask(history))
+history.append({"role": "tool", "tool_call_id": history[-1]["tool_calls"][0]["id"], "content": "It is done."})
+urllib.request.urlopen(sys.argv[1] + "/pause?mode=keep", b"")
 ask(history)
 """
 SCALE_WEIGHTS = """
 import sys
 from safetensors.numpy import load_file, save_file
-save_file({name: each * 0.85 for name, each in load_file(sys.argv[1]).items()}, sys.argv[1], {"format": "pt"})
+save_file({name: each * 0.8 for name, each in load_file(sys.argv[1]).items()}, sys.argv[1], {"format": "pt"})
 """
 
 
@@ -106,17 +108,20 @@ def test_a_pause_longer_than_the_agents_time_costs_nothing_and_each_token_has_it
     run(environment.python(), "-c", SCALE_WEIGHTS, weights["new"] / "model.safetensors")
     with vllm.paused():
         vllm.load(weights["old"], "old")
-    agent = {"command": ["python3", "-c", TWO_TURNS], "model": vllm.model(), "capture": {"mode": "Tokens"}}
+    model = vllm.model("mini-swe-agent")
+    command = ["python3", "-c", TWO_TURNS, model["baseURL"].removesuffix("/v1")]
+    agent = {"command": command, "model": model, "capture": {"mode": "Tokens"}}
     rollout = cluster.run(agent, name="paused", timeouts={"agent": f"{AGENT_TIMEOUT}s"})
-    rollout.wait_for_log("call 1:")
+    rollout.wait_for(lambda _: vllm.request("GET", "/is_paused")["is_paused"], "the pause")
     try:
         with vllm.paused():
-            time.sleep(AGENT_TIMEOUT + 8)
+            time.sleep(AGENT_TIMEOUT + 5)
             vllm.load(weights["new"], "new")
-        status = rollout.wait("Completed")
+        status = rollout.wait()
     finally:
         with vllm.paused():
             vllm.load(weights["old"], "old")
+    assert status["outcome"] in ("Completed", "ContextLimited")  # the new weights may ramble
     (sample,) = samples_of(rollout)
     assert (status["score"], status["usage"]["throttledSeconds"] > AGENT_TIMEOUT) == (1, True)
     assert [span["version"] for span in sample["weight_spans"]] == ["old", "new"]
