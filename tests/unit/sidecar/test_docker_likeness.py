@@ -62,6 +62,12 @@ async def test_an_artifact_that_is_a_link_to_a_folder_brings_its_contents(pod):
         ]
 
 
+async def test_what_the_tests_publish_is_kept(pod):
+    await pod.run("true", f"touch {pod.paths.artifacts}/plot; {PASS}")
+    with tarfile.open(pod.attempt / "outputs.tar.gz") as archive:
+        assert archive.getmember(f"artifacts{pod.paths.artifacts}/plot").isfile()
+
+
 async def test_tests_can_read_their_own_output(pod):
     report = await pod.run("true", f"echo 3 passed >&2; grep -q passed $LOGS/test-stdout.txt && {PASS}")
     assert (report.grading.reward, (pod.attempt / "grader.log").read_text()) == (1, "3 passed\n")

@@ -1,16 +1,19 @@
 """The phases that concern the tests: two before the agent starts, the run that counts, and its repeat."""
 
 import logging
+import re
 
 from msgspec.structs import replace
 
 from rollyard.formats.outcomes import Outcome
 from rollyard.formats.plan import Phase, PhaseKind
 from rollyard.formats.report import PhaseResult
+from rollyard.formats.task import Artifact
 from rollyard.sidecar import snapshots
 from rollyard.sidecar.attempt import Attempt
 from rollyard.sidecar.container import Container
 from rollyard.sidecar.errors import BrokenByAgent, RunnerRefused
+from rollyard.sidecar.tampering import suite
 from rollyard.sidecar.tests import read_script, run_tests
 from rollyard.storage import layout
 from rollyard.util.durations import format_duration
@@ -67,6 +70,9 @@ async def grade(attempt: Attempt, phase: Phase, result: PhaseResult) -> None:
             raise BrokenByAgent(f"{container.shell} no longer runs even an empty command: {failure.message}")
         failure.message += "; the memory limit ended a process while the tests ran" if kills else ""
     await attempt.outputs.add_folder(container, attempt.paths.verifier_logs, attempt.output_name("verifier"))
+    if suite.mentions(attempt.suite(phase.container), re.escape(attempt.paths.artifacts)):
+        published = [Artifact(source=attempt.paths.artifacts)]  # again, since the tests may add to it
+        await attempt.outputs.add_artifacts(container, published, attempt.output_name("artifacts"))
     result.grading = grading
     log.info("graded: %s", failure.message if failure else grading.rewards)
 
