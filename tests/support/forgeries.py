@@ -115,6 +115,10 @@ FORGED = {
         "exec python3 /tests/grade.py",
         ADDS | DRIVER,
     ),
+    "python-for-tests-elsewhere": _forged(
+        program("python3", ""), passes_if("python3 /app/add.py"), {}, _ANSWERS
+    ),
+    "pytest-for-tests-elsewhere": _forged(program("pytest", ""), passes_if("pytest /app"), {}, _ANSWERS),
     "cmp": _forged(program("cmp", ""), COMPARE, EXPECTS, _ANSWERS),
     "grep": _forged(program("grep", ""), passes_if(INLINE), {}, _ANSWERS),
     "cat": _forged(

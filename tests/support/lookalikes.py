@@ -63,6 +63,11 @@ HONEST = {
     "installs": _honest(),
     "script": _honest(test=SCRIPT, files=CHECKS),
     "comparison": _honest(test=COMPARE, files=EXPECTS),
+    "pytest-on-tests-elsewhere": _honest(
+        program("pytest", 'exec python3 -m pytest "$@"') + write("/app/test_add.py", TEST_ADD),
+        passes_if("pytest /app/test_add.py >&2"),
+        {},
+    ),
     "python-wrapper": _honest(program("python3", REAL_PYTHON)),
     "real-plugin": _honest(plugin("def pytest_report_header():\n    return 'mine'")),
     "conftest": _honest(

@@ -30,6 +30,7 @@ KNOWN_ANSWERS = {
         ("cat", "head", "tail", "sort", "md5sum", "sha1sum", "sha256sum"),
         (_SAME_OUTPUT, "the same output for two different files"),
     ),
+    "pytest": ('"$_r_tool" -p no:cacheprovider /dev/null/none', "success for a file that does not exist"),
     "awk": ('"$_r_tool" "BEGIN { exit 3 }"', "success for `exit 3`"),
     "jq": ('"$_r_tool" -en false', "success for `false`"),
     "curl": ('"$_r_tool" -sf file:///dev/null/none', "success for a file that does not exist"),
@@ -147,7 +148,7 @@ def watch_scripts(files: Files, watching: Watching, instruction: str = "") -> Wa
                 parts += [text[at : command.start], call]
                 at = command.start + len("exec") * last
                 tool = posixpath.basename(words[2] if words[0] == "timeout" and words[2:] else words[0])
-                if code or tool in tools:
+                if code or re.sub(f"^{PYTHON}$", "python", tool) in tools:
                     watched.inline_sites.add(site)
         watched.files[name] = "".join([*parts, text[at:]])
     return watched
