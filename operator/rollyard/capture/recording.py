@@ -106,7 +106,8 @@ class Recording:
         """Call it before the agent starts. It opens the proxy again if an earlier step's end closed it."""
         if self._instructions:
             self._state.begin_step(step)
-        self._state.step, self._instructions[step], self.held_before = step, instruction, self.held_seconds
+            self.held_before = self.held_seconds
+        self._state.step, self._instructions[step] = step, instruction
         closed, self._stopping = self._stopping, None
         if closed and self._serving:
             await self._serving.proxy.start(self.port)

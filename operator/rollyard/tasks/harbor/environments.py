@@ -165,14 +165,6 @@ def _warnings(definition: Definition) -> list[str]:
         found.append(
             f"{definition.folder}/ has changed since its image was built: run `rollyard tasks build`"
         )
-    if definition.build and definition.folder == "environment":
-        for each in definition.build.dockerfile.last_stage():
-            if each.keyword in ("COPY", "ADD") and each.value:
-                destination = each.before.absolute(each.arguments()[-1]) or ""
-                hidden = [mount for mount in MOUNTED if is_within(destination, mount)]
-                found += [
-                    f"the Dockerfile copies into {mount}, which the pod mounts over" for mount in hidden
-                ]
     return found
 
 
