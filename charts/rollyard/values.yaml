@@ -159,7 +159,8 @@ networkPolicy:
 egressProxy:
   enabled: true
   replicas: 1
-  # Empty derives one from store.bundled.seed, or else generates one, which upgrades keep.
+  # Empty derives one from store.bundled.seed, or else generates one, which upgrades keep. There is no proxy
+  # without it under store.bundled.createSecrets=false, or under Argo CD with a store of your own.
   password: ""
   # More egress rules for the proxy alone, such as for a mirror on a private address.
   extraEgress: []

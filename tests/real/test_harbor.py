@@ -9,11 +9,15 @@ import pytest
 from hack.dev import images
 from tests.cluster.harness import unique
 from tests.real.harbor import agreement, engine
-from tests.real.harbor.tasks import TASKS, VARIABLES
+from tests.real.harbor.tasks import ENVIRONMENT_TASKS, VARIABLES
 from tests.support.building import build_flags
+from tests.support.feature_tasks import FEATURE_TASKS
 from tests.support.task_folders import write_files, write_task
 
-EXPECTED = {"oracle": {name: reward for name, (_, reward) in TASKS.items()}, "nop": dict.fromkeys(TASKS, 0)}
+TASKS = ENVIRONMENT_TASKS | FEATURE_TASKS
+EXPECTED = {
+    agent: {name: getattr(task, agent) for name, task in TASKS.items()} for agent in ("oracle", "nop")
+}
 NETWORKS = [
     'environment.allow_internet = false\nverifier.network_mode = "public"',
     'agent = {network_mode = "allowlist", allowed_hosts = ["*.A.test.", "192.0.2.0/24", "2001:DB8:0::1"]}',
@@ -25,8 +29,8 @@ NETWORKS = [
 @pytest.fixture(scope="module")
 def tasks(tmp_path_factory):
     root, image = tmp_path_factory.mktemp("harbor") / "tasks", images.ensure("task")
-    for name, (files, _) in TASKS.items():
-        write_files(root / name, {path: text.replace("IMAGE", image) for path, text in files.items()})
+    for name, task in TASKS.items():
+        write_files(root / name, {path: text.replace("IMAGE", image) for path, text in task.files.items()})
     return root
 
 

@@ -61,3 +61,13 @@ securityContext:
 {{- $store.persistence.existingClaim | default (printf "%s-store" (include "rollyard.name" .)) -}}
 {{- end -}}
 {{- end }}
+
+{{/*
+Not empty if the egress proxy runs. It needs a password that every render agrees on, or else it would restart
+under Argo CD at each sync. A generated one will do where Helm can read it back, as for the bundled store.
+*/}}
+{{- define "rollyard.hasEgressProxy" -}}
+{{- $bundled := .Values.store.bundled -}}
+{{- $keeps := or $bundled.seed $bundled.enabled (lookup "v1" "Secret" .Release.Namespace "") -}}
+{{- if and .Values.egressProxy.enabled (or .Values.egressProxy.password (and $bundled.createSecrets $keeps)) }}true{{ end -}}
+{{- end }}

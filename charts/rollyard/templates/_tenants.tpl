@@ -72,7 +72,7 @@
 {{- $_ := set $settings "storeRetryFor" .Values.store.retryFor -}}
 {{- $_ := set $settings "networkPolicy" (pick .Values.networkPolicy "enabled" "allowUnenforced") -}}
 {{- $_ := set $settings "builds" (omit .Values.builds "repository" "secretName" "extraEgress") -}}
-{{- if .Values.egressProxy.enabled -}}
+{{- if include "rollyard.hasEgressProxy" . -}}
 {{- $name := printf "%s-egress" (include "rollyard.name" .) -}}
 {{- $_ := set $settings "egressProxy" (dict "host" (printf "%s.%s.svc" $name .Release.Namespace) "port" 8888 "secretName" $name) -}}
 {{- end -}}

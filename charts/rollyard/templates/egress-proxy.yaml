@@ -1,4 +1,4 @@
-{{- if .Values.egressProxy.enabled }}
+{{- if include "rollyard.hasEgressProxy" . }}
 {{- $proxy := .Values.egressProxy }}
 {{- $component := list . "egress" }}
 {{- $tenants := include "rollyard.tenants" . | fromJsonArray }}

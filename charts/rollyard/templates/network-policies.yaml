@@ -47,7 +47,7 @@ spec:
     - to:
         - ipBlock: {cidr: 0.0.0.0/0, except: {{ toJson $v4 }}}
         - ipBlock: {cidr: "::/0", except: {{ toJson $v6 }}}
-{{- if $.Values.egressProxy.enabled }}
+{{- if include "rollyard.hasEgressProxy" $ }}
 ---
 # A task that has an allowlist reaches the egress proxy, whose password only its capture container has.
 apiVersion: networking.k8s.io/v1
@@ -108,7 +108,7 @@ spec:
             matchLabels: {{- include "rollyard.selector" (list $ "operator") | nindent 14 }}
       ports: [{port: 8080, protocol: TCP}]
 {{- end }}
-{{- if .Values.egressProxy.enabled }}
+{{- if include "rollyard.hasEgressProxy" . }}
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy

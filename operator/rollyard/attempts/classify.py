@@ -42,7 +42,7 @@ def _with_lost_help(verdict: Verdict, pod: PodFacts | None, report: Report) -> V
     """For an agent's ending, if a service or the judge failed. It never looks at the reward."""
     exits = [each for each in pod.service_exits if not each.terms.restarts] if pod else []
     first = min(exits, key=lambda each: each.at, default=None)
-    if first and report.started_at and first.at < report.started_at:
+    if first and report.started_at and first.at < int(report.started_at):  # a status has whole seconds
         return Verdict(Outcome.SETUP_FAILED, first.describe(starting=False))
     if first:
         return verdict.doubted(

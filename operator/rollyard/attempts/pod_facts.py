@@ -56,6 +56,7 @@ class PodFacts:
     reason: str = ""
     message: str = ""
     containers: dict[str, ContainerFacts] = field(default_factory=dict)  # ours, the init container too
+    has_services: bool = False
     service_exits: tuple[ServiceExit, ...] = ()
     node: str = ""
     gates: tuple[str, ...] = ()
@@ -135,6 +136,7 @@ def read_pod(pod: Object) -> PodFacts:
         reason=status.get("reason", ""),
         message=status.get("message", ""),
         containers=containers,
+        has_services=bool(terms),
         service_exits=tuple(_service_exits(statuses, terms, containers.get(names.CAPTURE_CONTAINER))),
         node=spec.get("nodeName", ""),
         gates=tuple(gate["name"] for gate in spec.get("schedulingGates", ())),

@@ -104,7 +104,7 @@ def _of_container(name: str, container: ContainerFacts) -> Obstacle | None:
         return Obstacle("ToolchainFailed", message, Outcome.SETUP_FAILED, final=True)
     if name == names.NETWORK_GUARD_CONTAINER and container.exit_code == 1:
         message = (
-            "the task asks for no network, but NetworkPolicy did not cut its pod off, though it did others: "
+            "the task limits its network, but NetworkPolicy did not cut its pod off, though it did others: "
             f"check the CNI on its node, and any policy that selects the pod ({printable(detail[-200:])})"
         )
         return Obstacle("NetworkNotCutOff", message, Outcome.SETUP_FAILED, final=True)

@@ -40,7 +40,7 @@ def wired(plan: Plan, settings: Settings) -> Plan:
     if not (proxy := settings.egress_proxy):
         raise RollyardError(
             "the task has an allowlist, or a network that changes between its agent and its tests, and "
-            "that needs the chart's egressProxy.enabled"
+            "that needs the chart's egressProxy.enabled, and perhaps egressProxy.password"
         )
 
     def proxied(environment: Environment) -> Environment:

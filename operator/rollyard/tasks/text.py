@@ -56,3 +56,10 @@ def read_json(task: trees.Tree, name: str, kind: type[T]) -> T:
         return codec.decode(text, kind, name)
     except (codec.FormatError, DocumentError) as error:
         raise TaskError(str(error)) from error
+
+
+def refuse_foreign(task: trees.Tree, name: str, kind: type[codec.Message]) -> None:
+    """Before one of our own files is written: the task may have a file of that name with other content."""
+    data = trees.read(task, name, 256 << 10)
+    if data is not None and json.loads(decode(data, name)).keys() - set(kind.__struct_encode_fields__):
+        raise TaskError(f"it has a {name} that Rollyard did not write, and needs that name: rename the file")

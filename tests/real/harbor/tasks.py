@@ -1,6 +1,7 @@
-"""A task for each of Harbor's features, with the rewards that its oracle and nop should get."""
+"""Tasks that use compose files and variables. IMAGE stands for the task image."""
 
 from tests.cluster.harness import reward_if
+from tests.support.feature_tasks import FeatureTask
 
 VARIABLES = {"WORD": "plum", "PORT": "8081"}
 COMPOSE = "environment/docker-compose.yaml"
@@ -15,7 +16,7 @@ services:
     environment: {<<: *env, WORD: , UNSET: , DOT: $DOT}
     command: sh -c 'echo started > /tmp/started; sleep infinity'
     healthcheck: {test: test -f /tmp/started, interval: 1s}
-    volumes: ["./data:/data:ro", "${HOST_VERIFIER_LOGS_PATH}:${ENV_VERIFIER_LOGS_PATH}"]
+    volumes: ["./data:/data:ro"]
 """
 _SERVICES = """
 services:
@@ -95,9 +96,8 @@ def _task(solve, passes_if, files, toml=""):
 
 _SAID = "nobody /srv started 42 no 512M  ab$c toml plum unset dot file"
 
-# The files, in which IMAGE stands for the task image, and the oracle's reward. nop gets 0.
-TASKS = {
-    "main": (
+ENVIRONMENT_TASKS = {
+    "main": FeatureTask(
         _task(
             'echo "$(whoami) $PWD $(cat /tmp/started) $(cat /data/price) $FLAG $SIZE $EMPTY $MIXED $BOTH'
             ' $WORD ${UNSET-unset} $DOT $MORE" > /tmp/said',
@@ -110,17 +110,15 @@ TASKS = {
             },
             'env = {BOTH = "toml"}',
         ),
-        1,
     ),
-    "services": (
+    "services": FeatureTask(
         _task(
             "curl -sf the_shop:8081/.bashrc && curl -sf shop.test:8081/price > /shared/order",
             '[ "$(curl -sf the_shop:8081/order)" = 42 ]',
             {COMPOSE: _SERVICES, "environment/data/price": "42"},
         ),
-        1,
     ),
-    "built": (
+    "built": FeatureTask(
         _task(
             "curl -sf api:8000/answer > /app/answer",
             '[ "$(cat /app/answer)" = "4 2" ]',
@@ -131,9 +129,8 @@ TASKS = {
                 "environment/api/Dockerfile": _API,
             },
         ),
-        1,
     ),
-    "collected": (
+    "collected": FeatureTask(
         _task(
             "echo tea > /in/order",
             "grep -q tea /tmp/dump",
@@ -143,18 +140,16 @@ TASKS = {
                 "tests/Dockerfile": "FROM IMAGE\nCOPY --chmod=755 test.sh /tests/\n",
             },
         ),
-        1,
     ),
-    "settings": (
+    "settings": FeatureTask(
         _task(
             'echo "$(whoami) $S $COLOUR ${K-none}" > said',
             '[ "$(cat /tmp/said) $K ${S-none}" = "nobody plum red none plum none" ]',
             {"environment/Dockerfile": "FROM IMAGE\n"},
             _SETTINGS,
         ),
-        1,
     ),
-    "steps": (
+    "steps": FeatureTask(
         {
             "task.toml": f'[environment]\ndocker_image = "IMAGE"\n{_STEPS}',
             "environment/Dockerfile": "FROM IMAGE\n",
@@ -165,6 +160,6 @@ TASKS = {
             "steps/b/solution/solve.sh": "#!/bin/bash\ntrue\n",
             "steps/b/tests/test.sh": "grep -x $K /app/a && echo 0.5 > /logs/verifier/reward.txt\n",
         },
-        0.75,
+        oracle=0.75,
     ),
 }

@@ -7,9 +7,9 @@ import warnings
 from harbor.models.task.config import merge_mcp_servers
 from harbor.models.task.task import Task
 from harbor.models.task.verifier_mode import (
-    resolve_effective_verifier_env_config,
     resolve_step_verifier_mode,
     resolve_task_verifier_mode,
+    resolve_verifier_environment_definition,
 )
 from harbor.models.trial import config as trial
 from harbor.trial.network_policy import resolve_trial_network_plan
@@ -22,13 +22,13 @@ def values(folder):
         mode = resolve_step_verifier_mode(config, step) if step else resolve_task_verifier_mode(config)
         defaults = trial.AgentConfig(), trial.EnvironmentConfig(), trial.VerifierConfig()
         plan = resolve_trial_network_plan(config, *defaults, step, verifier_mode=mode)
-        grading = resolve_effective_verifier_env_config(config, step)
+        grading = resolve_verifier_environment_definition(config, task.paths, step)
         parts.append(
             {
                 "instruction": task.step_instruction(step.name) if step else task.instruction,
                 "step": step and step.model_dump(mode="json"),
                 "separate": mode.value == "separate",
-                "grading": grading and grading.model_dump(mode="json"),
+                "grading": grading and grading.config.model_dump(mode="json"),
                 "networks": [
                     each.model_dump(mode="json") for each in (plan.agent_phase, plan.verifier_phase)
                 ],

@@ -97,6 +97,14 @@ def test_the_secrets_can_be_left_to_the_user(render):
     assert rendered == render({"store": {"bundled": {"createSecrets": False}}})
 
 
+def test_the_egress_proxy_runs_only_with_a_password_that_renders_agree_on(render, default):
+    own = {"store": OWN_STORE | {"url": "s3://bucket"}}
+    assert ("egressProxy" in default.settings, "egressProxy" in render(own).settings) == (True, False)
+    given = render(own | {"egressProxy": {"password": "a" * 16}})
+    assert Settings.model_validate(given.settings).egress_proxy.secret_name == "rollyard-egress"
+    assert secret(given, "rollyard-egress") == {"password": "a" * 16}
+
+
 def test_a_change_of_settings_restarts_the_operator_and_not_the_store(render, default):
     changed = render({"keepFinished": 1_000_000})
     assert Settings.model_validate(changed.settings).keep_finished == 1_000_000

@@ -113,7 +113,7 @@ async def test_what_needs_no_experiment_makes_no_pod():
     node.settings.network_policy = NetworkSettings(enabled=False, allow_unenforced=True)
     state = await node.ask()
     assert state.guard is None
-    assert "may have had one" in state.warning
+    assert "may not have held" in state.warning
     assert not node.api.writes
 
 

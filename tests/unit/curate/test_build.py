@@ -83,6 +83,14 @@ def test_a_services_image_is_built_recorded_and_built_again_when_it_changes(root
     assert run(root, "--push", "registry.example/envs")[2].count("build") == 1
 
 
+def test_a_tasks_own_file_of_our_name_is_not_replaced(root):
+    write_files(root / "a", {"images.json": '{"cats": 3}'})
+    (root.parent / "inspected").write_text('[{"Config": {"User": "agent"}}]')
+    code, summary, _ = run(root)
+    assert (code, "did not write" in summary["failed"][0]["reason"]) == (1, True)
+    assert (root / "a/images.json").read_text() == '{"cats": 3}'
+
+
 def test_loading_uses_one_archive_and_follows_a_build_that_went_nowhere(root):
     run(root)
     assert run(root, "--load", f"{root.parent}/docker loader")[2][-2:] == ["save", "loader"]

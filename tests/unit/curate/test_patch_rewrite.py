@@ -106,6 +106,7 @@ def test_data_that_the_tests_link_to_stays(patch):
         ("COPY files /x\nWORKDIR /x/l/y", {"environment/files/l": Link(".")}, "would make its folder first"),
         ("COPY . /a\nRUN true\nCOPY one /b", {}, "holds the Dockerfile itself"),
         ("COPY one /", {COMPOSE: "services: {main: {privileged: true}}"}, "main.privileged"),
+        ("COPY one /", {"placements.json": '{"first": "Ada"}'}, "did not write"),
         ("COPY one /x/", {COMPOSE: "services: {main: {tmpfs: /x}}"}, "mounts /x"),
         ("COPY one /", {COMPOSE: "services: {a: {image: i, volumes: ['./one:/1']}}"}, "reads the same files"),
         ("COPY one /", {COMPOSE: "services: {a: {build: .}}"}, "reads the same files"),

@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import contextlib
+import ssl
 from types import SimpleNamespace
 
 import httpx
@@ -11,6 +12,8 @@ import pytest
 from rollyard.formats.plan import EgressProxy
 from rollyard.sidecar.egress import hosts
 from rollyard.sidecar.egress.gate import Gate, Route
+from rollyard.sidecar.egress.judge import JudgeWatch
+from tests.support import certificates
 
 LOGIN = base64.b64encode(b"rollyard:password")
 
@@ -113,6 +116,28 @@ async def test_the_next_phase_cuts_a_tunnel_that_it_would_not_open(rig):
     assert await kept[0].readuntil(b"hi")
     for _, writer, _ in (kept, cut):
         writer.close()
+
+
+@pytest.mark.parametrize("trusted", [True, False])
+async def test_a_judges_tls_is_checked_and_spoken_by_the_gate(rig, tmp_path, monkeypatch, trusted):
+    certificates.issue(tmp_path)
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / ("ca.pem" if trusted else "none")))
+    (context := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)).load_cert_chain(
+        tmp_path / "server.pem", tmp_path / "server.key"
+    )
+
+    async def echo(reader, writer):
+        writer.write(b"HTTP/1.1 200 OK\r\n\r\n" + await reader.readuntil(b"body"))
+        writer.close()
+
+    gate, port = await rig.start([])
+    async with await asyncio.start_server(echo, "127.0.0.1", 0, ssl=context) as server:
+        origin = f"127.0.0.1:{server.sockets[0].getsockname()[1]}"
+        gate.judge = JudgeWatch([], relays={"judge-1": f"https://{origin}"})
+        async with httpx.AsyncClient(trust_env=False, verify=False) as client:
+            reply = await client.post(f"http://127.0.0.1:{port}/judge-1/v1?a", content="body")
+    expected = f"POST /v1?a HTTP/1.1\r\nHost: {origin}\r\n" if trusted else "CERTIFICATE_VERIFY_FAILED"
+    assert expected in reply.text
 
 
 async def test_a_proxy_that_refuses_us_or_is_gone_is_an_outage(rig):

@@ -196,6 +196,7 @@ def test_mounts_come_from_the_task_or_start_empty(composed):
     its = {each.target: each for each in task.manifest.services[0].environment.mounts}
     assert own["/data"] == Mount(target="/data", source="mounted/task/environment/data", read_only=True)
     assert (own["/shared"].volume, own["/logs/agent"].volume) == (its["/s"].volume, its["/out"].volume)
+    assert (its["/dev/shm"].in_memory, "/dev/shm" in own) == (True, False)
     assert (own["/up"].source, "/up of main is an empty volume" in task.warnings[0]) == (None, True)
     mounted = {
         path for path, entry in task.bundle.items() if path.startswith("mounted/") and entry.kind == "file"

@@ -32,6 +32,11 @@ def test_each_phase_has_its_own_mode_or_the_environments(read, toml, expected):
     assert reach(read(toml=toml).manifest) == expected
 
 
+def test_an_unknown_mode_gets_the_known_ones(read):
+    with pytest.raises(TaskError, match="'ALLOWLIST': write one of public, no-network, allowlist"):
+        read(toml='agent.network_mode = "ALLOWLIST"')
+
+
 def test_steps_may_differ(read):
     toml = '[[steps]]\nname = "a"\n[[steps]]\nname = "b"\nagent.network_mode = "no-network"'
     manifest = read({"steps/a/instruction.md": "A.", "steps/b/instruction.md": "B."}, toml=toml).manifest

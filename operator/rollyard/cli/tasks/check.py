@@ -103,12 +103,14 @@ def command(
 
     async def run(progress: ProgressDisplay) -> tuple[CheckSummary, WouldLoseTasks | None]:
         read = _read(chosen, limit, variables, progress)
-        rows = (entry_of(variant.task.manifest) for task in read for variant in task.variants)
-        check_variables(rows, launch.variable_names(next(iter(settings.values()))))
         for key in by or []:  # what is wrong with an option should not come to light after every pod has run
             group(read, key)
         async with Client(namespace, context) as client:
             connection, kept = client.connection, None
+            if connection.tenant.builds and not all(task.can_run for task in read):
+                read = list(prepare_all(chosen, limit, variables, builds=True))
+            rows = (entry_of(variant.task.manifest) for task in read for variant in task.variants)
+            check_variables(rows, launch.variable_names(next(iter(settings.values()))))
             if keep:
                 kept = KeptDataset(
                     connection.store_for(keep), keep.rstrip("/"), overwrite, connection.retry_for

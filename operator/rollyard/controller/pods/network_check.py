@@ -47,7 +47,7 @@ _UNWANTED_SECONDS = 60
 _KEEP_ENFORCED_SECONDS = 600
 _KEEP_REFUSAL_SECONDS = 60
 
-_WAIVED = "the task asks for no network and may have had one: the chart sets networkPolicy.allowUnenforced"
+_WAIVED = "the task's network limits may not have held: the chart sets networkPolicy.allowUnenforced"
 
 
 class Clearance(NamedTuple):
@@ -204,7 +204,7 @@ class _Prober:
 
 
 def _checking(detail: str, reason: str = CHECKING) -> Obstacle:
-    return Obstacle(reason, f"the task asks for no network, so a helper pod checks NetworkPolicy: {detail}")
+    return Obstacle(reason, f"the task limits its network, so a helper pod checks NetworkPolicy: {detail}")
 
 
 def _delayed_by(obstacle: Obstacle) -> Obstacle:
@@ -218,7 +218,7 @@ def _delayed_by(obstacle: Obstacle) -> Obstacle:
 
 def _refuse(why: str, fix: str) -> Obstacle:
     message = (
-        f"the task asks for no network, but {why}; {fix}, or set the chart's networkPolicy.allowUnenforced "
+        f"the task limits its network, but {why}; {fix}, or set the chart's networkPolicy.allowUnenforced "
         "to run such tasks with a network"
     )
     return Obstacle("NetworkNotCutOff", message, Outcome.SETUP_FAILED, final=True)

@@ -66,8 +66,10 @@ def is_young(pod: PodFacts, now: float) -> bool:
 
     A busy kubelet takes up to 10 s to say that a container has ended. That is much of a short rollout, such
     as an oracle's, and nothing of a long one.
+
+    A pod with services is never young, since only a status that is up to date shows whether one has failed.
     """
-    return pod.started and now < (pod.capture.started_at or 0) + _YOUNG_SECONDS
+    return pod.started and not pod.has_services and now < (pod.capture.started_at or 0) + _YOUNG_SECONDS
 
 
 def blocked_by(blocked: Obstacle, now: float, *, opened_at: float, start_limit: float) -> Wait | Over:

@@ -20,9 +20,14 @@ def image(use: ImageUse, group: ImageGroup) -> None:
         raise TaskError(CHANGED)
     files = trees.scan(use.task.path)
     recorded = text.read_json(files, IMAGES, Images)
+
+    def write_images() -> None:
+        text.refuse_foreign(files, IMAGES, Images)
+        _replace(use.task.path / IMAGES, codec.encode(recorded, pretty=True))
+
     if use.service:
         recorded.services[use.service] = group.image
-        _replace(use.task.path / IMAGES, codec.encode(recorded, pretty=True))
+        write_images()
         return
     data = trees.read(files, configs.FILE, configs.MAX_BYTES) or b""
     if use.folder == "tests" and configs.parse(data)[0].verifier.environment is None:
@@ -31,7 +36,7 @@ def image(use: ImageUse, group: ImageGroup) -> None:
     if group.inherited and group.inherited != build.declared:
         known = {name: each for name, each in recorded.images.items() if name.encode() in edited}
         recorded.images = known | {group.image: group.inherited}
-        _replace(use.task.path / IMAGES, codec.encode(recorded, pretty=True))
+        write_images()
     _replace(use.task.path / configs.FILE, edited)
 
 

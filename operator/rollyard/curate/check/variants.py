@@ -38,8 +38,8 @@ class CheckedTask:
     can_run: bool = False  # with or without a solution
 
 
-def prepare(folder: Folder, variables: Mapping[str, str]) -> CheckedTask:
-    """Reads a task. One that cannot be checked gets its verdict here."""
+def prepare(folder: Folder, variables: Mapping[str, str], builds: bool = False) -> CheckedTask:
+    """Reads a task. One that cannot be checked gets its verdict here. With `builds`, it needs no image."""
     try:
         with folders.file_errors():
             variants = _variants(folder, variables)
@@ -55,7 +55,7 @@ def prepare(folder: Folder, variables: Mapping[str, str]) -> CheckedTask:
             finding=Finding(TaskVerdict.UNGRADED, f"it cannot run: {error}"),
         )
     manifest = variants[0].task.manifest
-    finding, has_image = None, not index.entry_of(manifest).lacks_image
+    finding, has_image = None, builds or not index.entry_of(manifest).lacks_image
     if not usable:
         finding = Finding(
             TaskVerdict.NO_SOLUTION,
@@ -100,9 +100,9 @@ def _is_script(entry: trees.TreeEntry | None) -> bool:
 
 
 def prepare_all(
-    chosen: Iterable[Folder], limit: int | None, variables: Mapping[str, str]
+    chosen: Iterable[Folder], limit: int | None, variables: Mapping[str, str], builds: bool = False
 ) -> Iterator[CheckedTask]:
     """The same tasks as `run` would take with this limit."""
     return selection.up_to_limit(
-        (prepare(folder, variables) for folder in chosen), limit, lambda task: task.can_run
+        (prepare(folder, variables, builds) for folder in chosen), limit, lambda task: task.can_run
     )

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from rollyard.curate.patch import compose, copies, preamble, workdirs
 from rollyard.curate.patch.copies import Move
 from rollyard.formats import codec
-from rollyard.tasks import bundles, contents
+from rollyard.tasks import bundles, contents, text
 from rollyard.tasks import tree as trees
 from rollyard.tasks.dockerfile import build_context, parser
 from rollyard.tasks.dockerfile.build_context import BuildContext
@@ -88,6 +88,7 @@ def _check_preamble(build: BuildContext, moves: list[Move], user: str | int | No
 
 def _moved(task: Tree, build: BuildContext, moves: list[Move], workdir: str | None) -> Tree:
     earlier = read_placements(task)
+    text.refuse_foreign(task, PLACEMENTS, Placements)
     if any(task[path].kind == "link" for path in ("environment", _DOCKERFILE, SETUP_FILES) if path in task):
         raise copies.CannotMove("its environment/, Dockerfile or setup_files/ is a symbolic link")
     if any(place.source == SETUP_FILES for place in earlier):

@@ -86,7 +86,9 @@ def read(
     try:
         return _read(task, path, raw, settings, variables)
     except msgspec.ValidationError as error:
-        raise TaskError(f"{path}: {configs.explain(error).replace('a table', 'a map')}") from error
+        raise TaskError(
+            f"{path}: {configs.explain(error, ComposeDocument).replace('a table', 'a map')}"
+        ) from error
     except TaskError as error:
         raise TaskError(f"{path}: {error}") from error
 

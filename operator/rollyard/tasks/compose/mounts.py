@@ -58,7 +58,9 @@ def _wanted(file: ComposeFile, name: str, task: Tree, found: Mounts) -> Iterator
     entries = [_short_syntax(each) if isinstance(each, str) else each for each in service.volumes]
     folders = [service.tmpfs] if isinstance(service.tmpfs, str) else service.tmpfs
     entries += [VolumeEntry(type="tmpfs", target=each.partition(":")[0]) for each in folders]
-    entries += [VolumeEntry(type="tmpfs", target="/dev/shm")] if service.shm_size else []
+    # A pod's containers would otherwise share one, which the agent can read and the runner empties.
+    if not service.ipc and (service.shm_size or name != MAIN):
+        entries.insert(0, VolumeEntry(type="tmpfs", target="/dev/shm"))
     entries += _file_entries(file, name, found)
     for entry in entries:
         if not entry.target.startswith("/") or not entry.target.strip("/."):

@@ -28,7 +28,7 @@ _IMPOSSIBLE = {
 # They change nothing that a task can see, or only loosen what a pod keeps tight.
 _WITHOUT_EFFECT = frozenset(
     {"version", "name", "labels", "annotations", "logging", "init", "pull_policy", "platform", "attach"}
-    | {"stop_signal", "stop_grace_period", "pre_stop", "develop", "tty", "stdin_open", "ipc", "cpu_shares"}
+    | {"stop_signal", "stop_grace_period", "pre_stop", "develop", "tty", "stdin_open", "cpu_shares"}
     | {"mem_reservation", "memswap_limit", "mem_swappiness", "oom_score_adj", "domainname", "profiles"}
 )
 _IGNORED = frozenset(

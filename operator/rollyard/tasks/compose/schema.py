@@ -108,6 +108,7 @@ class ServiceSection(Struct, kw_only=True):
     volumes: list[str | VolumeEntry] = []
     tmpfs: str | list[str] = []
     shm_size: str | None = None
+    ipc: str | None = None
     configs: list[str | FileEntry] = []
     secrets: list[str | FileEntry] = []
     read_only: bool = False

@@ -203,13 +203,27 @@ def parse(data: bytes) -> tuple[TaskConfig, list[str]]:
     return config, list(itertools.islice(_ignored(table, config, ""), _MAX_WARNINGS))
 
 
-def explain(error: msgspec.ValidationError) -> str:
-    """The key at fault, and what is wrong with it."""
+def explain(error: msgspec.ValidationError, kind: type[Struct] = TaskConfig) -> str:
+    """The key at fault, and what is wrong with it. `kind` is what was being read."""
     problem, _, place = str(error).partition(" - at ")
     problem = re.sub(r"Expected `str` matching regex .*", "holds a character that is not allowed", problem)
     problem = problem.replace(" | null", "").replace("`object`", "a table").replace("Object", "The table is")
     key = place.replace("`", "").replace("$.", "").replace("key in ", "a name in ")
+    if choices := dict(_choices(kind)).get(key.rpartition(".")[2]):
+        problem += f": write one of {', '.join(choices)}"
     return f"{key}: {problem}" if key else problem
+
+
+def _choices(kind: Any, name: str = "") -> Iterator[tuple[str, tuple[str, ...]]]:
+    """Each key that takes one of a few words, with those words."""
+    if typing.get_origin(kind) is Literal:
+        yield name, typing.get_args(kind)
+    elif isinstance(kind, type) and issubclass(kind, Struct):
+        for key, hint in typing.get_type_hints(kind).items():
+            yield from _choices(hint, key)
+    else:
+        for argument in typing.get_args(kind):
+            yield from _choices(argument, name)
 
 
 def _legacy_size(key: str, legacy: object, megabytes: int | None) -> int | None:

@@ -66,7 +66,7 @@ async def test_a_waived_result_says_so(world):
     await world.apply(task=OFFLINE, retries=0)
     await world.end()
     result = await world.result(world.status()["artifacts"])
-    assert any("may have had one" in warning for warning in result.warnings)
+    assert any("may not have held" in warning for warning in result.warnings)
 
 
 async def test_a_pod_that_its_guard_finds_open_is_refused(inside):

@@ -127,7 +127,7 @@ async def test_a_service_that_fails_to_start_is_the_tasks_fault(facts, db, run, 
 
 @pytest.mark.parametrize("reward", [0, 1])
 async def test_a_service_that_fails_under_the_agent_is_a_doubt_whatever_the_reward(facts, reward):
-    done = replace(report(grading=graded(reward)), started_at=20)
+    done = replace(report(grading=graded(reward)), started_at=30.4)
     died = {"state": ran(31), "lastState": ran(10, 30, 1, "boom"), "restartCount": 1}
     verdict = classify(await facts({}, ran(20, 40), **died), done)
     assert (verdict.reward, verdict.doubt.reason, verdict.doubt.reward) == (None, "ServiceFailed", reward)
