@@ -258,6 +258,8 @@ def test_what_a_pod_cannot_do_is_refused_by_name(composed, db, named):
         ("services: {main: {user: '${A:?}'}}", "--env A=VALUE"),
         ("services: {main: {command: '" + "${A:-" * 7 + "}" * 7 + "'}}", "nested more than 6"),
         ("services: {" + ", ".join(f"s{n}: {{}}" for n in range(17)) + "}", "more than 16 services"),
+        ("services: {main: {command: '" + "$A" * 30_000 + "'}}", "more than 1 MiB"),
+        ("services: {main: {env_file: [" + "a," * 9 + "]}}", "env_file: .*<= 8"),
         ("x: " + "[" * 100, "deeper than 64"),
         ("#" * 300_000, "limit is 256 KiB"),
     ],

@@ -105,7 +105,7 @@ def read_env_file(task: Tree, path: str, scope: Scope) -> dict[str, str] | None:
             raise TaskError(f"{path} sets more than {_MAX_ENV_ENTRIES} variables, the limit")
         if line.key and line.value is not None:
             literal = line.original.string.partition("=")[2].lstrip().startswith("'")
-            inner = Scope(scope.known, {**found, **scope.fallbacks}, scope.used)
+            inner = Scope(scope.known, {**found, **scope.fallbacks}, scope.given)
             found[line.key] = line.value if literal else inner.expand(line.value)
     return found
 
@@ -150,7 +150,7 @@ def _read(
     plain = expand(parts | {"services": services}, ())
     document = msgspec.convert(plain, ComposeDocument, strict=False)
     file.unread.extend(_unread(plain))
-    file.warnings.extend(templates.stored(name) for name in sorted(file.scope.used) if name in given)
+    file.warnings.extend(templates.stored(name) for name in sorted(file.scope.given) if name in given)
     return ComposeFile(path, document, file.scope, file.unread, file.warnings, file.unset)
 
 

@@ -5,6 +5,7 @@ Rollout's `variables` fill.
 """
 
 import re
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -12,7 +13,8 @@ from rollyard.formats.variables import MARK, VariableUse
 from rollyard.tasks.errors import TaskError
 
 MAX_NESTING = 6
-MAX_LENGTH = 64 << 10  # of one value, since variables can double each other
+MAX_VARIABLES = 500
+MAX_GROWTH = 1 << 20  # characters that all of a file's variables may give, since they can double each other
 _TOKEN = re.compile(
     r"\$\$|\$(?P<bare>[A-Za-z_]\w*+)|\$\{(?P<name>[A-Za-z_]\w*+)?(?P<op>:?[-+?]|\})?|\}", re.ASCII
 )
@@ -24,7 +26,7 @@ class Scope:
 
     known: Mapping[str, str]  # Harbor's own, then task.toml's, then --env's
     fallbacks: Mapping[str, str] = field(default_factory=dict)  # from .env: a Rollout's variables win
-    used: set[str] = field(default_factory=set)  # the known ones that were read
+    given: Counter[str] = field(default_factory=Counter)  # how many characters each variable has given
 
     def expand(self, text: str) -> str:
         """Raises TaskError for text that Compose would refuse."""
@@ -41,7 +43,6 @@ class Scope:
     def _until_brace(self, text: str, start: int, depth: int) -> tuple[str, int]:
         """The expanded text up to the brace that closes it, and where the rest begins."""
         parts: list[str] = []
-        length = 0
         while token := _TOKEN.search(text, start):
             before, start = text[start : token.start()], token.end()
             if token[0] == "}" and depth:
@@ -60,8 +61,6 @@ class Scope:
                 )
                 value = self._value(token["name"], token["op"], other)
             parts += [before, value]
-            if (length := length + len(value)) > MAX_LENGTH:
-                raise TaskError(f"its variables expand to more than {MAX_LENGTH >> 10} KiB, the limit")
         if depth:
             raise TaskError(f"{text[:40]!r} lacks a closing brace")
         return "".join([*parts, text[start:]]), len(text)
@@ -70,12 +69,16 @@ class Scope:
         use = VariableUse(name=name, if_unset={"-": other, "?": None}.get(operator[-1], ""))
         use.if_set = other if operator[-1] == "+" else None
         use.if_empty = use.if_unset if operator[0] == ":" else None
-        if name in self.known:
-            self.used.add(name)
-            return _given(use, self.known[name])
         if name in self.fallbacks:
             use.if_unset = _given(use, self.fallbacks[name])
-        return str(use)
+        value = _given(use, self.known[name]) if name in self.known else str(use)
+        self.given[name] += len(value)
+        if len(self.given) > MAX_VARIABLES or self.given.total() > MAX_GROWTH:
+            raise TaskError(
+                f"it has more than {MAX_VARIABLES} variables, or they expand to more than "
+                f"{MAX_GROWTH >> 20} MiB: these are the limits"
+            )
+        return value
 
 
 def _given(use: VariableUse, value: str) -> str:

@@ -12,11 +12,10 @@ from rollyard.tasks import bundles, contents, scripts
 from rollyard.tasks import tree as trees
 from rollyard.tasks.compose.document import HOST_LOGS, ComposeFile
 from rollyard.tasks.compose.refusals import refused
-from rollyard.tasks.compose.schema import MAIN, Declared, FileEntry, VolumeEntry, VolumeOptions
+from rollyard.tasks.compose.schema import MAIN, MAX_MOUNTS, Declared, FileEntry, VolumeEntry, VolumeOptions
 from rollyard.tasks.errors import TaskError
 from rollyard.tasks.tree import Tree
 
-MAX_MOUNTS = 100
 _FROM_TASK = f"{MOUNTED}/task"
 _OURS = ("/rollyard", "/proc", "/sys")
 _STAGED = ("/tests", "/solution", "/setup_files")

@@ -5,6 +5,8 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct, field
 
 MAIN = "main"
+MAX_MOUNTS = 100
+_FEW = Meta(max_length=MAX_MOUNTS)
 
 Name = Annotated[str, Meta(pattern=r"\A[a-zA-Z0-9][a-zA-Z0-9_.-]*\Z", max_length=200)]
 Command = str | list[str] | None
@@ -99,18 +101,18 @@ class ServiceSection(Struct, kw_only=True):
     entrypoint: Command = None
     command: Command = None
     environment: Pairs = {}
-    env_file: str | list[str | EnvFile] = []
+    env_file: str | Annotated[list[str | EnvFile], Meta(max_length=8)] = []
     working_dir: str | None = None
     user: str | None = None
     depends_on: list[Name] | dict[Name, Dependency | None] = []
     healthcheck: HealthSection | None = None
     restart: str = "no"
-    volumes: list[str | VolumeEntry] = []
+    volumes: Annotated[list[str | VolumeEntry], _FEW] = []
     tmpfs: str | list[str] = []
     shm_size: str | None = None
     ipc: str | None = None
-    configs: list[str | FileEntry] = []
-    secrets: list[str | FileEntry] = []
+    configs: Annotated[list[str | FileEntry], _FEW] = []
+    secrets: Annotated[list[str | FileEntry], _FEW] = []
     read_only: bool = False
     networks: list[str] | dict[str, Attachment | None] = []
     network_mode: str | None = None
