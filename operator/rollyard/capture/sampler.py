@@ -80,7 +80,7 @@ class Sampler:
             not_spliced=cause,
         )
         done.warnings = list(self._warnings(call, done.sampled))
-        self._remember(call, done, sampled, found, past if splice else None, splice)
+        self._remember(call, done, sampled, found, past, splice)
         return done
 
     async def count(self, call: EngineCall) -> int:
@@ -92,19 +92,20 @@ class Sampler:
         """A failure to render costs only the splice. If the server is down, the next try starts afresh."""
         if not (self._echoes and (found := self._echoes.find(call))):
             return None, None, None
+        past, echo = found
         if self._lasting or self._echoes.has_media(call):
-            return None, None, self._lasting or SpliceCause.MEDIA
+            return past, None, self._lasting or SpliceCause.MEDIA
         if not self._engine.takes_ids(call):
-            return None, None, SpliceCause.CONSTRAINED
+            return past, None, SpliceCause.CONSTRAINED
         render = functools.partial(self._engine.render, call)
         try:
-            return found[0], await self._splicer.splice(*found, call.request.history or [], render), None
+            return past, await self._splicer.splice(past, echo, call.request.history or [], render), None
         except SpliceDoubt as doubt:
-            return None, None, doubt.cause
+            return past, None, doubt.cause
         except (Fault, ServerError, CutReply) as error:
             if isinstance(error, Fault) and error.status in _NO_SUCH_ROUTE:
                 self._lasting = SpliceCause.RENDER_FAILED
-            return None, None, SpliceCause.RENDER_FAILED
+            return past, None, SpliceCause.RENDER_FAILED
 
     async def _complete(
         self, call: EngineCall, ids: SplicedPrompt | None
@@ -169,7 +170,7 @@ class Sampler:
             output=as_ids(sampled.output),
             closed=closed,
             end=sampled.output[-1] if closed else parent.end if parent else None,
-            first_size=parent.first_size if parent else len(history),
+            first_size=parent.first_size if parent and splice else len(history),
             checked=splice is not None,
             parent=parent,
         )

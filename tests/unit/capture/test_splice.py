@@ -172,9 +172,9 @@ async def test_a_session_outlasts_a_retry_and_a_long_sub_agent(drifting):
     await run.turn(history)
     for _ in range(130):
         await run.turn(own, tools=None)
-        own.append(user("More."))
+        own.append(user([{"type": "image_url", "image_url": {"url": "data:,"}}]))  # so it is never spliced
     await run.turn(history)
-    assert [calls[-1] for calls, _ in await breaks(run)] == [134, 133]
+    assert (await breaks(run))[0] == ([1, 3, 134], None)
 
 
 @pytest.mark.parametrize("mode", ["Text", "Tokens"])

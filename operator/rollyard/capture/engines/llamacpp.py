@@ -121,6 +121,8 @@ class LlamaCpp(TokenEngine):
 
 
 async def _native(call: EngineCall, prompt: bytes, **fields: Any) -> Json:
+    stop = call.field("stop")
+    fields["stop"] = [stop] if isinstance(stop, str) else stop
     return read_object(await call.post("/completion", **_CHAT_ONLY, prompt=as_array(prompt), **fields))
 
 

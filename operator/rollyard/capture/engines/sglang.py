@@ -17,7 +17,7 @@ from rollyard.capture.engines.base import (
 from rollyard.capture.engines.ids import as_array, take_ids
 from rollyard.capture.faults import Fault
 from rollyard.dialects import CHAT
-from rollyard.dialects.values import Json, as_dict
+from rollyard.dialects.values import Json, as_dict, count
 
 
 class SGLang(TokenEngine):
@@ -61,7 +61,7 @@ class SGLang(TokenEngine):
         else:
             logprobs = [entry.get("logprob") for entry in scored(choice)]
         meta = as_dict(reply.get("metadata")) | meta
-        whole = {"version": meta.get("weight_version"), "end": len(logprobs)}
+        whole = {"version": meta.get("weight_version"), "end": count(reply, "usage", "completion_tokens")}
         spans = weight_spans(meta.get("weight_versions") or [whole])
         return EngineTokens(output, logprobs, spans, isinstance(choice.get("matched_stop"), str))
 
