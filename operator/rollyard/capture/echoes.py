@@ -24,7 +24,6 @@ class PastCall(msgspec.Struct, eq=False):
     prompt: bytes  # what the engine was given
     output: bytes
     closed: bool  # its last token is one that ends a turn
-    end: int | None  # such a token, from this call or one before it
     first_size: int  # the messages of its sample's first call
     checked: bool  # `rendered` is known to be what the engine's /tokenize gives
     key: int = 0

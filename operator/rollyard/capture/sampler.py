@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from rollyard.capture import limits
 from rollyard.capture.echoes import Echoes, PastCall, said, spelling
-from rollyard.capture.engines.base import EngineCall, EngineTokens, SplicedPrompt, TokenEngine
+from rollyard.capture.engines.base import EngineCall, EngineTokens, TokenEngine
 from rollyard.capture.engines.ids import as_ids
 from rollyard.capture.faults import Fault, FaultKind
 from rollyard.capture.outgoing import Completion
@@ -52,15 +52,14 @@ class Sampler:
         """Raises as a reply's reader does, or a Fault."""
         past, splice, cause = await self._plan(call)
         before = await self._versions.before(call.fetch)
-        ids = None
-        if past and splice and splice.prompt != splice.rendered:
-            ids = SplicedPrompt(splice.prompt, past.end or 0)
+        spliced = splice is not None and splice.prompt != splice.rendered
+        ids = splice.prompt if splice and spliced else await self._plain_ids(call, splice)
         try:
             done, found, sampled = await self._complete(call, ids)
         except Fault as fault:
-            if not (ids and past and _may_be_the_ids(fault, past)):
+            if not (ids and _may_be_the_ids(fault, past)):
                 raise
-            ids, splice, cause = None, None, SpliceCause.IDS_REFUSED
+            splice, cause = None, SpliceCause.IDS_REFUSED if splice else cause
             done, found, sampled = await self._complete(call, None)
         if splice and sampled.prompt != splice.prompt:
             splice, cause = None, SpliceCause.IDS_IGNORED if ids else SpliceCause.RENDERINGS_DIFFER
@@ -75,8 +74,8 @@ class Sampler:
             sampling={
                 name: value for name in self._engine.neutral if (value := call.field(name)) is not None
             },
-            exact_logprobs=await self._exact_logprobs(call),
-            spliced=bool(ids and splice),
+            exact_logprobs=not found.forced and await self._exact_logprobs(call),
+            spliced=spliced and splice is not None,
             not_spliced=cause,
         )
         done.warnings = list(self._warnings(call, done.sampled))
@@ -85,8 +84,7 @@ class Sampler:
 
     async def count(self, call: EngineCall) -> int:
         """The tokens of a request's prompt, by the engine's own template."""
-        messages = [part.data for part in call.request.history or ()]
-        return (await self._engine.render(call, messages)).count(b",")
+        return (await self._engine.render(call, call.messages)).count(b",")
 
     async def _plan(self, call: EngineCall) -> tuple[PastCall | None, Splice | None, SpliceCause | None]:
         """A failure to render costs only the splice. If the server is down, the next try starts afresh."""
@@ -107,8 +105,17 @@ class Sampler:
                 self._lasting = SpliceCause.RENDER_FAILED
             return past, None, SpliceCause.RENDER_FAILED
 
+    async def _plain_ids(self, call: EngineCall, splice: Splice | None) -> bytes | None:
+        """The template's own ids, for an engine that does better with them than with the messages."""
+        engine = self._engine
+        if not (self._echoes and engine.needs_ids(call) and engine.takes_ids(call)) or self._echoes.has_media(
+            call
+        ):
+            return None
+        return splice.prompt if splice else await engine.render(call, call.messages)
+
     async def _complete(
-        self, call: EngineCall, ids: SplicedPrompt | None
+        self, call: EngineCall, ids: bytes | None
     ) -> tuple[Completion, EngineTokens, Sampled]:
         data, prompt = await self._engine.complete(call, ids)
         reader = ReplyReader(CHAT, limits.REPLY_BYTES)
@@ -139,7 +146,7 @@ class Sampler:
         if engine.version_remedy and any(span.version == UNKNOWN_VERSION for span in sampled.weight_spans):
             fix = engine.version_remedy if self._versions.untold else "update the weights less often"
             yield f"the weight version of some sampled tokens is {UNKNOWN_VERSION}: {fix}"
-        if not sampled.exact_logprobs and (shaping := engine.shaping(call.field)) and not call.constrained:
+        if self._follows.get(False) is False and (shaping := engine.shaping(call.field)):
             names = ", ".join(sorted(shaping))
             yield f"{engine.title}'s logprobs do not allow for {names}: {engine.logprobs_remedy}"
         if sampled.not_spliced and self._lasting:
@@ -169,7 +176,6 @@ class Sampler:
             prompt=splice.prompt if splice else sampled.prompt,
             output=as_ids(sampled.output),
             closed=closed,
-            end=sampled.output[-1] if closed else parent.end if parent else None,
             first_size=parent.first_size if parent and splice else len(history),
             checked=splice is not None,
             parent=parent,
@@ -177,11 +183,12 @@ class Sampler:
         self._echoes.add(call, past)
 
 
-def _may_be_the_ids(fault: Fault, past: PastCall) -> bool:
+def _may_be_the_ids(fault: Fault, past: PastCall | None) -> bool:
     """Whether to try without them. A passing error is waited out, so that it splits no sample."""
-    past.failures += fault.kind in (FaultKind.BROKEN, FaultKind.FULL)
+    if past:
+        past.failures += fault.kind in (FaultKind.BROKEN, FaultKind.FULL)
     return (
         fault.refused
         or fault.kind is FaultKind.NO_TOKENS
-        or (fault.kind is not FaultKind.BUSY and past.failures >= _ENOUGH_FAILURES)
+        or (fault.kind is not FaultKind.BUSY and past is not None and past.failures >= _ENOUGH_FAILURES)
     )

@@ -4,7 +4,7 @@ import abc
 import math
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
@@ -44,18 +44,15 @@ class EngineCall:
         return await self.fetch(path, msgspec.json.encode({"model": self.field("model")} | given))
 
     @property
+    def messages(self) -> list[msgspec.Raw]:
+        return [part.data for part in self.request.history or ()]
+
+    @property
     def constrained(self) -> bool:
         """Whether it has the engine force the reply into a form."""
         forced = self.field("tool_choice") not in (None, "auto", "none")
         shaped = as_dict(self.field("response_format")).get("type", "text") != "text"
         return forced or shaped or any(map(self.field, _CONSTRAINTS))
-
-
-class SplicedPrompt(NamedTuple):
-    """Ids to send in place of what the engine would make of the messages."""
-
-    ids: bytes
-    end: int  # a token on which this model has ended a turn
 
 
 @dataclass(frozen=True)
@@ -66,6 +63,7 @@ class EngineTokens:
     logprobs: list[Any]
     weight_spans: list[WeightSpan]
     met_stop_string: bool
+    forced: bool = False  # into a form that the request did not ask for
 
 
 class TokenEngine(abc.ABC):
@@ -87,8 +85,8 @@ class TokenEngine(abc.ABC):
         """The ids that the chat template makes of these messages. `reply` adds the opening of a reply."""
 
     @abc.abstractmethod
-    async def complete(self, call: EngineCall, prompt: SplicedPrompt | None) -> tuple[bytes, bytes | None]:
-        """The reply, and the ids that the engine says it was given."""
+    async def complete(self, call: EngineCall, prompt: bytes | None) -> tuple[bytes, bytes | None]:
+        """The reply, and the ids that the engine says it was given. `prompt` is sent for the messages."""
 
     @abc.abstractmethod
     def take(self, reply: Json, choice: Json) -> EngineTokens:
@@ -109,6 +107,10 @@ class TokenEngine(abc.ABC):
     def takes_ids(self, call: EngineCall) -> bool:
         """False for a request with an option that ids would bypass."""
         return call.field("add_generation_prompt") is not False and not call.field("truncate_prompt_tokens")
+
+    def needs_ids(self, call: EngineCall) -> bool:
+        """Whether it samples this request as asked only when it is sent ids."""
+        return False
 
     def shaping(self, field: Callable[[str], Any]) -> set[str]:
         """The parameters of a request that are not neutral."""

@@ -8,7 +8,6 @@ from rollyard.capture.engines.base import (
     EngineCall,
     EngineTokens,
     Fetch,
-    SplicedPrompt,
     TokenEngine,
     aligned,
     scored,
@@ -47,8 +46,8 @@ class SGLang(TokenEngine):
         changes = {"messages": messages, "add_generation_prompt": None if reply else False, "prompt": None}
         return self._rendered(await call.post("/tokenize", **changes))
 
-    async def complete(self, call: EngineCall, prompt: SplicedPrompt | None) -> tuple[bytes, bytes | None]:
-        reply = await call.post(CHAT.path, input_ids=as_array(prompt.ids) if prompt else None)
+    async def complete(self, call: EngineCall, prompt: bytes | None) -> tuple[bytes, bytes | None]:
+        reply = await call.post(CHAT.path, input_ids=as_array(prompt) if prompt else None)
         return take_ids(reply, "prompt_token_ids")
 
     def take(self, reply: Json, choice: Json) -> EngineTokens:

@@ -14,7 +14,6 @@ from rollyard.capture.engines.base import (
     EngineCall,
     EngineTokens,
     Fetch,
-    SplicedPrompt,
     TokenEngine,
     scored,
     weight_spans,
@@ -67,10 +66,10 @@ class VLLM(TokenEngine):
         )
         return self._rendered(answer)
 
-    async def complete(self, call: EngineCall, prompt: SplicedPrompt | None) -> tuple[bytes, bytes | None]:
+    async def complete(self, call: EngineCall, prompt: bytes | None) -> tuple[bytes, bytes | None]:
         transfer = call.field("kv_transfer_params")
         if prompt:
-            transfer = as_dict(transfer) | {"prompt_token_ids": as_array(prompt.ids)}
+            transfer = as_dict(transfer) | {"prompt_token_ids": as_array(prompt)}
         return take_ids(await call.post(CHAT.path, kv_transfer_params=transfer), "prompt_token_ids")
 
     def take(self, reply: Json, choice: Json) -> EngineTokens:
