@@ -62,9 +62,8 @@ def test_an_agent_that_runs_out_of_time_is_stopped_and_its_service_is_kept(sandb
     assert rollout.wait("AgentTimeout")["reward"] == 1
 
 
-def test_root_in_the_sandbox_cannot_harm_the_runner_or_read_the_sidecars_keys(sandboxed):
+def test_root_in_the_sandbox_cannot_change_the_runner_or_read_the_sidecars_keys(sandboxed):
     agent = """
-    for signal in KILL TERM STOP; do kill -$signal 1; done
     touch /rollyard/runner/planted && echo could-write
     grep -als AWS_SECRET /proc/[0-9]*/environ && echo could-read
     head -c 1 /proc/1/mem 2>&1 | grep -qi 'denied\\|not permitted\\|no such' || echo could-open
@@ -73,6 +72,12 @@ def test_root_in_the_sandbox_cannot_harm_the_runner_or_read_the_sidecars_keys(sa
     rollout = sandboxed(agent, IS_DONE)
     assert rollout.wait("Completed")["reward"] == 1
     assert "could-" not in rollout.text("agent.log")
+
+
+def test_killing_the_runner_which_gvisor_allows_gains_a_policy_nothing(sandboxed):
+    rollout = sandboxed("touch /app/done; kill -KILL 1; sleep 60", IS_DONE, grading={"doubtful": "Count"})
+    status = rollout.wait("SandboxLost")
+    assert (status["score"], status["attempt"]) == (0, 1)
 
 
 def test_a_planted_reward_does_not_count(sandboxed):
@@ -92,4 +97,3 @@ def test_an_agent_that_passes_the_memory_limit_gets_no_reward_above_zero(sandbox
     agent = "python3 -c 'b = b\"x\" * (3 << 30)' && touch /app/done"
     status = sandboxed(agent, IS_DONE, sandbox={"resources": resources}, retries=0).wait()
     assert not status.get("reward"), status
-    print(status)

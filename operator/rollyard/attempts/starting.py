@@ -84,7 +84,9 @@ def refusal(error: KubeError) -> Obstacle:
 def _of_container(name: str, container: ContainerFacts) -> Obstacle | None:
     reason, detail = container.reason, container.message.strip() or container.reason
     if reason in ("ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName"):
-        message = f"cannot pull the {name} image {container.image}: {detail}"
+        of_volume = "failed to resolve reference" in detail and container.image not in detail
+        which = f"an image volume of the {name}" if of_volume else f"the {name} image {container.image}"
+        message = f"cannot pull {which}: {detail}"
         if reason == "InvalidImageName":
             return Obstacle(reason, message, Outcome.SETUP_FAILED, final=True)
         final = reason == "ErrImageNeverPull"

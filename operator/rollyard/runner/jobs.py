@@ -58,11 +58,9 @@ class Jobs:
         ping.unmark()
         ping.watch()
 
-    def start(self, job: int, launch: Callable[[int], int]) -> None:
-        """`launch` takes the descriptor to write to, and returns a pid."""
-        pipe, out = os.pipe()
-        with contextlib.suppress(OSError):  # gVisor refuses
-            os.fchmod(out, 0o666)  # or another user could not open /dev/stdout
+    def start(self, job: int, launch: Callable[[int], int], uid: int | None) -> None:
+        """`launch` takes the descriptor to write to, and returns the pid of a process of that user's."""
+        pipe, out = _open_pipe(uid)
         os.set_blocking(pipe, False)
         self._outputs[pipe] = Output(job, self._channel)
         self._poll.register(pipe, select.POLLIN)
@@ -151,3 +149,16 @@ class Jobs:
         output.flush()
         ending = {"job": job, "code": code if code >= 0 else 128 - code}
         self._channel.send(protocol.EXIT, protocol.encode(ending))
+
+
+def _open_pipe(uid: int | None) -> tuple[int, int]:
+    """A pipe that a job can open again as /dev/stdout. gVisor cannot change its mode, so the job owns it."""
+    own = os.geteuid()
+    os.seteuid(own if uid is None else uid)
+    try:
+        pipe, out = os.pipe()
+    finally:
+        os.seteuid(own)
+    with contextlib.suppress(OSError):
+        os.fchmod(out, 0o666)  # for the users that the job switches to
+    return pipe, out

@@ -112,7 +112,11 @@ class Verbs:
             clearing.remove(self._workdir)
             writing.make_folders(self._workdir, None)
         source = stdin or os.devnull
-        self._jobs.start(job, lambda out: spawn(command, base | env, account, self._workdir, source, out))
+        self._jobs.start(
+            job,
+            lambda out: spawn(command, base | env, account, self._workdir, source, out),
+            account.uid if account else None,
+        )
 
     def stop(self, job: int, grace: float, spare_servers: bool) -> None:
         self._jobs.stop(job, grace, spare_servers)
