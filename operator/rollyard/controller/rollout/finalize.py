@@ -110,8 +110,7 @@ async def _close_orphan(context: Context, pod: Object) -> float | None:
     draft, facts = record_of(pod), read_pod(pod)
     held = names.POD_FINALIZER in pod["metadata"].get("finalizers", ())
     if draft and held and is_own_folder(context.tenants[namespace], draft.artifacts):
-        living = await context.refresh(ROLLOUTS, namespace, draft.name)
-        if living and living["metadata"]["uid"] == draft.uid:
+        if await _still_exists(context, namespace, draft, being_deleted=facts.deleted_at is not None):
             return 0  # the pod was seen before its Rollout
         if facts.deleted_at is None:
             await stop(context, pod)
@@ -132,3 +131,14 @@ async def _close_orphan(context: Context, pod: Object) -> float | None:
             log.warning("the deleted Rollout %s/%s gets no result.json: %s", namespace, draft.name, error)
     await release(context, pod)
     return None
+
+
+async def _still_exists(context: Context, namespace: str, rollout: Result, *, being_deleted: bool) -> bool:
+    """Before Kubernetes 1.33, a namespace's deletion can take our right to ask while its pods still stop."""
+    try:
+        living = await context.refresh(ROLLOUTS, namespace, rollout.name)
+    except KubeError as error:
+        if error.status == 403 and being_deleted:
+            return False
+        raise
+    return bool(living and living["metadata"]["uid"] == rollout.uid)

@@ -135,6 +135,20 @@ async def test_a_deleted_rollout_still_gets_its_result(world):
     assert ((await world.result(folder)).outcome, world.names(PODS)) == ("Cancelled", [])
 
 
+async def test_a_deleted_namespace_that_took_our_role_still_gets_its_pods_released(world):
+    async def forbidden(*_):
+        raise KubeError(403, "forbidden")
+
+    await world.apply()
+    await world.start()
+    pod, folder, world.get = world.pod(), world.status()["artifacts"], forbidden
+    world.remove(PODS, pod["metadata"]["name"])
+    world.remove(ROLLOUTS, "r")
+    await asyncio.sleep(1)
+    await world.end(pod=pod)
+    assert ((await world.result(folder)).outcome, world.names(PODS)) == ("Cancelled", [])
+
+
 async def test_a_lost_node_is_waited_for_and_named(world):
     await world.apply()
     world.save(PODS, world.pod() | {"spec": world.pod()["spec"] | {"nodeName": "spot-7"}})
