@@ -1,16 +1,19 @@
-"""`report` and `export` on what real pods stored. The model is scripted."""
+"""`report`, `view`, `export` and `show` on what real pods stored. The model is scripted."""
 
 import csv
 import io
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow.parquet as pq
 import pytest
+from playwright.sync_api import expect
 
 from hack.scripted_model import tokens
-from tests.cluster.harness import reward_if, unique, until
+from tests.cluster.harness import ApiError, reward_if, unique, until
 from tests.cluster.harness.benchmark import Benchmark, write_task
 from tests.support.browser import chromium
+from tests.support.viewer import SCREENS, tour, viewing, watched_page, write_runs
 
 AGENT = """
 import json, os, subprocess, sys, urllib.request
@@ -25,6 +28,7 @@ while messages[-1]["role"] != "assistant":
         output = subprocess.getoutput(json.loads(call["function"]["arguments"])["command"])
         messages.append({"role": "tool", "tool_call_id": call["id"], "content": output})
 """
+PRICE = {"input": 2, "output": 10}
 MARKUP = "<script>window.ran = 1</script>"
 FIRST = {"text": "First reply.", "shell": f"echo '{MARKUP}' | tee /app/made"}
 TESTS = {
@@ -39,7 +43,7 @@ def agent(cluster, mode, *steps):
     cluster.model(
         "PUT", f"/admin/scripts/{script}", json={"steps": steps, "engine": "vllm"}
     ).raise_for_status()
-    model = {"name": "m", "baseURL": f"{cluster.model_url}/{script}/v1", "engine": "vllm"}
+    model = {"name": "m", "baseURL": f"{cluster.model_url}/{script}/v1", "engine": "vllm", "price": PRICE}
     return {"command": ["python3", "-c", AGENT], "model": model, "capture": {"mode": mode}}
 
 
@@ -49,7 +53,16 @@ def doomed(cluster):
 
 
 @pytest.fixture(scope="module")
-def benchmark(cluster, doomed, tmp_path_factory):
+def spender(cluster):
+    """Its first reply costs more than it may spend. `show --follow` has it from before it began."""
+    rollout = cluster.run(agent(cluster, "Text", FIRST) | {"limits": {"maxCost": 1e-6}}, name="spender")
+    with ThreadPoolExecutor(1) as pool:
+        rollout.followed = pool.submit(cluster.cli, "show", f"rollout/{rollout.name}", "--follow")
+        yield rollout
+
+
+@pytest.fixture(scope="module")
+def benchmark(cluster, doomed, spender, tmp_path_factory):
     folder, uri = tmp_path_factory.mktemp("tasks"), f"s3://rollyard/datasets/{unique('results')}"
     for name, test in TESTS.items():
         write_task(folder / name, cluster.task_image, test)
@@ -96,6 +109,50 @@ def test_the_page_shows_a_real_transcript_as_text(cluster, benchmark, tmp_path):
         assert page.inner_text("#viewer-title") == "=1+1"
         assert "the grader looked" in page.inner_text("#viewer pre")
         assert page.evaluate("window.ran") is None
+
+
+def test_the_viewer_finds_the_namespaces_runs_and_opens_what_a_pod_stored(cluster, benchmark, tmp_path):
+    with viewing(tmp_path, env=cluster.env) as viewer, chromium() as browser, watched_page(browser) as page:
+        page.goto(f"{viewer.url}?find={benchmark.name}")
+        page.get_by_role("link", name=benchmark.name).click()
+        page.click("button.pass")
+        expect(page.locator(".call details pre")).to_have_text(MARKUP)
+        page.get_by_role("button", name="Files").click()
+        page.get_by_role("button", name="verifier/reward.txt").click()
+        expect(page.locator(".preview pre")).to_have_text("1")
+        page.goto(page.url.partition("#")[0] + "#t1-a0-n0&tab=evidence")
+        expect(page.locator(".record")).to_contain_text("The control")
+
+
+@pytest.fixture(scope="module")
+def made_up_runs(cluster, tmp_path_factory):
+    """A viewer of runs that were written by hand, and copied into the release's store."""
+    folder, uri = tmp_path_factory.mktemp("runs"), f"s3://rollyard/{unique('copied')}"
+    write_runs(folder)
+    for file in filter(lambda path: path.is_file(), folder.rglob("*")):
+        cluster.store.put(f"{uri}/{file.relative_to(folder)}", file.read_bytes())
+    with viewing(tmp_path_factory.mktemp("cache"), uri, env=cluster.env) as viewer:
+        yield viewer
+
+
+@pytest.mark.parametrize("screen", SCREENS.values(), ids=SCREENS)
+def test_every_view_works_by_keyboard(made_up_runs, screen):
+    with chromium() as browser, watched_page(browser, **screen) as page:
+        tour(page, made_up_runs.url, screen["color_scheme"])
+
+
+def test_an_agent_that_has_spent_its_budget_is_stopped_and_graded(cluster, spender):
+    status = spender.wait("BudgetExceeded")
+    usage = status["usage"]
+    assert (status["reward"], usage["calls"]) == (1, 1)
+    assert usage["cost"] == (2 * usage["inputTokens"] + 10 * usage["outputTokens"]) / 1e6 > 0
+    shown, expected = (
+        spender.followed.result().stdout,
+        ["Do the task.", "First reply.", "limits.maxCost (1e-06)"],
+    )
+    assert sorted(expected, key=shown.index) == expected
+    with pytest.raises(ApiError, match=r"limits\.maxCost needs model\.price"):
+        cluster.run({"preset": "oracle", "limits": {"maxCost": 1}})
 
 
 def test_samples_are_exported_with_their_rewards(cluster, benchmark, tmp_path):
