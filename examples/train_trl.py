@@ -94,7 +94,7 @@ if __name__ == "__main__":
     )
     parser.add_argument("--served-name", default="policy", help="the toy agent's name for the model")
     parser.add_argument("--image", default=os.environ.get("ROLLYARD_TASK_IMAGE", "python:3.12-slim"))
-    parser.add_argument("--steps", type=int, default=12)
+    parser.add_argument("--steps", type=int, default=16)
     parser.add_argument("--group-size", type=int, default=8)
     parser.add_argument("--tasks-per-step", type=int, default=1)
     parser.add_argument("--learning-rate", type=float, default=1e-6)

@@ -11,7 +11,7 @@ from tests.real.tiny import servers
 from tests.real.trainers.environment import VERSIONS, run_there
 from tests.support.scripts import ASK
 
-STEPS, GROUP = 12, 8
+STEPS, GROUP = 16, 8
 
 
 @pytest.mark.timeout(3600)
