@@ -1,6 +1,7 @@
 """Sets the gate for each phase, and reports what it saw. Most attempts need no gate, and start none."""
 
 from collections.abc import Collection
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -8,9 +9,12 @@ from rollyard.formats import pod
 from rollyard.formats.outcomes import Doubt, Failure, Outcome
 from rollyard.formats.plan import Phase, PhaseKind, Plan
 from rollyard.formats.report import Report
-from rollyard.sidecar.egress import hosts, judge
-from rollyard.sidecar.egress.gate import Gate, ProxyDown, Route
+from rollyard.sidecar.egress import hosts
 from rollyard.sidecar.errors import AttemptFailed
+
+if TYPE_CHECKING:  # they are imported late, since most attempts need neither
+    from rollyard.sidecar.egress.gate import Gate
+    from rollyard.sidecar.egress.judge import JudgeWatch
 
 
 class EgressControl:
@@ -30,6 +34,8 @@ class EgressControl:
         tests = (each for each in plan.phases if each.kind == PhaseKind.GRADE)
         if not (self._proxied or any(map(self._watch, tests))):
             return
+        from rollyard.sidecar.egress.gate import Gate, ProxyDown, Route
+
         route = Route(plan.egress_proxy, password) if plan.egress_proxy else None
         self._gate = Gate(route, self._local_names)
         try:
@@ -77,7 +83,11 @@ class EgressControl:
             report.refused_hosts = list(self._gate.refused)
             self._gate.close()
 
-    def _watch(self, phase: Phase) -> judge.JudgeWatch | None:
+    def _watch(self, phase: Phase) -> "JudgeWatch | None":
+        if not phase.env:
+            return None
+        from rollyard.sidecar.egress import judge
+
         url = f"http://{pod.PROXY_HOST}:{self._port}"
         return judge.watch(
             phase.env, self._secrets, url, lambda host: hosts.is_local(host, self._local_names)
