@@ -111,6 +111,8 @@ captureResources:
   limits: {memory: 1Gi}
 # How long a pod's node may be not ready before the attempt is Disrupted.
 nodeLostAfter: 5m
+# Has a helper pod read the ENTRYPOINT and USER of each image that comes with no Dockerfile, once an hour.
+inspectImages: true
 # How many finished Rollouts a Benchmark keeps. Their results stay in the store.
 keepFinished: 200
 

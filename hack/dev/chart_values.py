@@ -159,6 +159,7 @@ class Values(ApiModel):
     capture_resources: Resources | None = None
     node_lost_after: Duration
     keep_finished: int = Field(ge=0)
+    inspect_images: bool
     operator: Operator
     network_policy: NetworkPolicy
     egress_proxy: EgressProxy

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.cluster.harness import reward_if
+from tests.cluster.harness import image, reward_if
 
 AS_NOBODY = '[agent]\nuser = "nobody"\n[environment]\ndocker_image = "IMAGE"\n'
 NETWORK = """
@@ -49,6 +49,13 @@ def runs(cluster):
             timeouts={"agent": "2m"},
             name="root",
         ),
+        "prebuilt": cluster.run(
+            "id -nG > /srv/work/agent",
+            reward_if('[ "$(cat up agent | xargs)" = "hello from agent agent staff" ] && [ $(id -u) = 0 ]'),
+            image=image("prebuilt"),
+            files={"task.toml": 'verifier.user = "root"\nenvironment.env.GREETING = "hello"'},
+            name="prebuilt",
+        ),
         "carried": cluster.run(
             MOVES,
             reward_if("grep -q hello /srv/live/page && [ ! -e /etc/issue.net ]"),
@@ -59,6 +66,6 @@ def runs(cluster):
     }
 
 
-@pytest.mark.parametrize("name", ["unprivileged", "root", "carried"])
+@pytest.mark.parametrize("name", ["unprivileged", "root", "prebuilt", "carried"])
 def test_it_scores_as_under_docker(runs, name):
     assert runs[name].wait("Completed")["reward"] == 1, runs[name].describe()

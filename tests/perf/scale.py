@@ -135,7 +135,7 @@ def _in_release(values, rollouts, parallelism, measure):
         contextlib.closing(Release(unique("scale"), Path(scratch))) as release,
     ):
         try:
-            releases.install(release.namespace, values)
+            releases.install(release.namespace, values | {"inspectImages": False})  # no image ever starts
             release.wait_until_ready()
             for number in range(rollouts // PER_TASK):
                 write_task(Path(scratch, f"tasks/{number:06}"), "simulated", instruction=f"Task {number}")

@@ -49,6 +49,7 @@ class World:
         self.kubelets = Kubelets(self)
         self.node_lost_after = self.dice.choice((60, 300, 600))
         self.settings = Settings(
+            inspect_images=False,
             image="ours",
             namespaces=[{"name": NAMESPACE, "store": {"url": ROOT}, "datasetPrefixes": [DATASET]}],
             operator_namespace=NAMESPACE,

@@ -66,7 +66,7 @@
 
 {{/* api.settings.Settings. */}}
 {{- define "rollyard.settings" -}}
-{{- $settings := pick .Values "imagePullSecrets" "toolchains" "toolchainDelivery" "defaults" "captureResources" "nodeLostAfter" "keepFinished" -}}
+{{- $settings := pick .Values "imagePullSecrets" "toolchains" "toolchainDelivery" "defaults" "captureResources" "nodeLostAfter" "keepFinished" "inspectImages" -}}
 {{- $_ := set $settings "image" (include "rollyard.image" .) -}}
 {{- $_ := set $settings "imagePullPolicy" .Values.image.pullPolicy -}}
 {{- $_ := set $settings "storeRetryFor" .Values.store.retryFor -}}

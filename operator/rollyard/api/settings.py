@@ -125,6 +125,8 @@ class Settings(PinnedSettings):
     node_lost_after: Duration = "5m"
     keep_finished: int = Field(200, ge=0)
     """How many finished Rollouts a Benchmark keeps before it prunes the oldest."""
+    inspect_images: bool = True
+    """Whether a helper pod reads the ENTRYPOINT and USER of an image that has no Dockerfile."""
     network_policy: NetworkSettings = Field(default_factory=NetworkSettings)
     builds: BuildSettings = Field(default_factory=BuildSettings)
     egress_proxy: EgressProxySettings | None = None

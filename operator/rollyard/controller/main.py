@@ -12,7 +12,7 @@ from rollyard import __version__
 from rollyard.api.settings import Settings
 from rollyard.controller import uninstall
 from rollyard.controller.dispatch import Dispatcher
-from rollyard.controller.pods import builds, network_check
+from rollyard.controller.pods import builds, image_check, network_check
 from rollyard.controller.runtime import health, watching
 from rollyard.controller.runtime.context import Context
 from rollyard.controller.runtime.kopf_watch import run_watches
@@ -65,6 +65,7 @@ class Operator:
         context = self._context
         await watching.relist(context)
         await network_check.delete_old_probes(context)
+        await image_check.delete_old_probes(context)
         dispatch = Dispatcher(context)
         workers = (context.queue.work(dispatch) for _ in range(WORKERS))
         await first_of(

@@ -88,7 +88,7 @@ class Environment(Message, kw_only=True):
     image: str | None = None
     digest: str | None = None  # of the Dockerfile and the context it uses; the key of `Benchmark.images`
     workdir: str | None = None  # None keeps the image's; it is made if missing
-    user: str | None = None  # the Dockerfile's USER, where there is a Dockerfile
+    user: str | None = None  # the image's USER, where that is known
     entrypoint: list[str] = []  # the whole argument list to start in the background
     env: dict[str, str] = {}
     healthcheck: Healthcheck | None = None
@@ -214,4 +214,6 @@ class TaskManifest(Message, kw_only=True):
         grading = self.verifier_environment
         if grading and grading.digest == self.environment.digest:
             users.append(grading.user)  # that container has no volume at /tests, and the tests go there
+        if self.environment.upload or self.steps:  # Docker gives those files to root
+            users.append(self.environment.user)
         return any(user is not None for user in users) or bool(self.environment.placements)

@@ -1,5 +1,6 @@
 """From a Rollout to the pod of its next attempt."""
 
+import functools
 import hashlib
 from collections import OrderedDict
 from collections.abc import Callable
@@ -21,8 +22,10 @@ from rollyard.controller.pods import platforms
 from rollyard.controller.pods.builder import build_pod, has_network, plan_variable, toolchain_image
 from rollyard.controller.pods.builds import Builds
 from rollyard.controller.pods.doctor import add_doctor
+from rollyard.controller.pods.image_check import ImageCheck
 from rollyard.controller.pods.network_check import Clearance, NetworkCheck
 from rollyard.controller.rollout.images import with_built_images
+from rollyard.controller.rollout.prebuilt import with_images_settings
 from rollyard.controller.rollout.regrade import plan_regrade
 from rollyard.controller.rollout.view import RolloutView
 from rollyard.controller.runtime.inherited import with_endpoint
@@ -43,8 +46,10 @@ _VOLUMES_SECONDS = 3600  # since a tag can come to mean another image
 class Planner:
     """Plans pods, and remembers what that took: tasks' manifests, and which images need volumes."""
 
-    def __init__(self, now: Callable[[], float], network: NetworkCheck, builds: Builds) -> None:
-        self._now, self._network, self.builds = now, network, builds
+    def __init__(
+        self, now: Callable[[], float], network: NetworkCheck, builds: Builds, images: ImageCheck
+    ) -> None:
+        self._now, self._network, self.builds, self._images = now, network, builds, images
         self._manifests: OrderedDict[tuple[str, bytes], TaskManifest] = OrderedDict()
         self._volumes: dict[tuple[object, ...], tuple[float, dict[str, list[str]]]] = {}
 
@@ -72,7 +77,13 @@ class Planner:
         dataset, task = await self._task(spec.task, tenant, store)
         status.task_digest = task.digest
         task = with_variables(task, spec.variables or ())
+        warnings: list[str] = []
         built = await with_built_images(self.builds, rollout, benchmark, store, dataset, task)
+        if isinstance(built, TaskManifest) and settings.inspect_images:
+            ask = functools.partial(
+                self._images.ask, tenant, rollout.name, settings=settings, options=spec.pod
+            )
+            built = with_images_settings(built, ask, warnings)
         if isinstance(built, Obstacle):
             return built
         task = built
@@ -101,6 +112,7 @@ class Planner:
         )
         draft = rollout.draft()
         draft.metadata = task.metadata
+        draft.warnings += warnings
         draft.provenance.capture_mode, draft.provenance.isolation = prepared.capture.mode, isolation
         draft.provenance.base_url = agent.model.base_url if agent.model else None
         draft.provenance.agent_folder = agent.folder.digest if agent.folder else None

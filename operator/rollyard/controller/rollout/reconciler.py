@@ -3,6 +3,7 @@
 from rollyard.api import names
 from rollyard.api.rollout import TERMINAL_PHASES
 from rollyard.controller.pods.builds import Builds
+from rollyard.controller.pods.image_check import ImageCheck
 from rollyard.controller.pods.network_check import NetworkCheck
 from rollyard.controller.rollout import controls, finalize
 from rollyard.controller.rollout.act import Actor
@@ -21,7 +22,10 @@ class RolloutReconciler:
     """One for the operator. It remembers nothing that a restart could not work out again."""
 
     def __init__(self, context: Context) -> None:
-        self._context, self._planner = context, Planner(context.now, NetworkCheck(context), Builds(context))
+        self._context, self._planner = (
+            context,
+            Planner(context.now, NetworkCheck(context), Builds(context), ImageCheck(context)),
+        )
 
     async def reconcile(self, namespace: str, name: str) -> float | None:
         """Returns the seconds after which to look again even if nothing changes."""

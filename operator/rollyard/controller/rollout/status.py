@@ -1,6 +1,7 @@
 """What a Rollout that has not ended says about itself, in its status and in Events."""
 
 from rollyard.attempts.starting import UNTIMED
+from rollyard.controller.pods.image_check import INSPECTING
 from rollyard.controller.pods.network_check import CHECKING
 from rollyard.controller.rollout.view import RolloutView
 from rollyard.controller.runtime.context import Context
@@ -23,7 +24,11 @@ async def show(context: Context, rollout: RolloutView, reason: str, message: str
         )
     elif news and reason != STARTING[0]:
         announce(
-            context, rollout, reason, message, warning=reason not in (*UNTIMED, CHECKING, WAITING_FOR_CONTROL)
+            context,
+            rollout,
+            reason,
+            message,
+            warning=reason not in (*UNTIMED, CHECKING, INSPECTING, WAITING_FOR_CONTROL),
         )
 
 

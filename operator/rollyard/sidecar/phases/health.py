@@ -36,7 +36,8 @@ async def start_services(attempt: Attempt, phase: Phase, _: PhaseResult) -> None
         await _await_settling(container, container.entrypoint)
     if failure := entrypoint_error(container):
         raise RunnerRefused(
-            f"{failure}. It must stay up, and cannot be the first process as systemd or s6-overlay need to be"
+            f"{failure}. It is not the first process, as systemd and s6-overlay need to be. "
+            "If the task can do without it, give it a Dockerfile with `ENTRYPOINT []`"
         )
     await container.mark()
 

@@ -29,6 +29,7 @@ def build(tmp_path):
     settings = Settings.model_validate(
         {
             "image": "rollyard",
+            "inspectImages": False,
             "namespaces": [tenant],
             "operatorNamespace": "team",
             "toolchains": {"opencode": "opencode-image"},
@@ -44,7 +45,7 @@ def build(tmp_path):
             "spec": {"agent": {"command": ["true"]}, "task": {"inline": task}} | spec,
             "status": {"attempt": 1, "attempts": [{"number": 1, "podName": pod_name(name, "0123456789", 1)}]},
         }
-        return await Planner(time.time, network=None, builds=None).pod(
+        return await Planner(time.time, network=None, builds=None, images=None).pod(
             RolloutView(item, settings.namespaces[0], settings), Store()
         )
 

@@ -72,7 +72,9 @@ class World:
         self.crash_after = None  # so many writes
         self.store, self._versions, self._worker = MemoryStore(self), itertools.count(1), None
         tenant = {"name": "ns", "store": {"url": "s3://bucket"}}
-        self.settings = Settings(image="ours", namespaces=[tenant], operator_namespace="ns")
+        self.settings = Settings(
+            image="ours", namespaces=[tenant], operator_namespace="ns", inspect_images=False
+        )
         self.restart()
 
     def restart(self):
