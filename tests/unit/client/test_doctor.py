@@ -67,7 +67,7 @@ class Cluster(Kube):
         if name in self.rollouts:
             return {
                 "status": self.answers[
-                    "offline" if "allow_internet" in str(self.rollouts[name]) else "status"
+                    "offline" if "allow_internet = false" in str(self.rollouts[name]) else "status"
                 ]
             }
         if isinstance(answer := self.answers[name], int):

@@ -81,7 +81,7 @@ class Trials:
             return [
                 Diagnosis(name, "warning", f"networkPolicy.allowUnenforced waives the check, {risk}", fix)
             ]
-        task = self._task({"task.toml": "[environment]\nallow_internet = false\n"})
+        task = self._task(network=False)
         seen = await self._run({"agent": {"preset": "nop"}, "task": task}, lambda seen: seen.started)
         if seen.fault:
             return [Diagnosis(name, "skipped", seen.fault.message)]
@@ -142,9 +142,15 @@ class Trials:
             return [seen.fault or _ending("builds", seen)]
         return [Diagnosis("builds", "ok", f"an image was built, pushed to {builds.repository} and pulled")]
 
-    def _task(self, files: dict[str, str] | None = None) -> Object:
-        given = {"tests/test.sh": _TEST} | (files or {})
-        return {"inline": {"image": self._installation.image, "instruction": "Nothing.", "files": given}}
+    def _task(self, *, network: bool = True) -> Object:
+        """As root and with a Dockerfile, so that no further pod has to find out what its image needs."""
+        image = self._installation.image
+        files = {
+            "task.toml": f'agent.user = "root"\nenvironment.allow_internet = {str(network).lower()}\n',
+            "environment/Dockerfile": f"FROM {image}\n",
+            "tests/test.sh": _TEST,
+        }
+        return {"inline": {"image": image, "instruction": "Nothing.", "files": files}}
 
     async def _run(self, spec: Object, settled: Callable[[_Seen], bool], dialect: str | None = None) -> _Seen:
         """With a `dialect`, the pod makes checks of its own."""
