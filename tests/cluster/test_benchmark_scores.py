@@ -137,3 +137,21 @@ def test_finished_rollouts_are_pruned_and_the_import_pod_is_gone(run):
 def test_the_operator_wrote_only_the_status(run):
     writes = run.benchmark.get()["metadata"]["managedFields"]
     assert [entry.get("subresource") for entry in writes if entry["manager"] == "rollyard"] == ["status"]
+
+
+def test_gc_deletes_a_run_only_once_it_is_listed_unwanted_and_asked_for(run):
+    release, uri = run.benchmark.release, run.status["artifacts"]
+
+    def collect(age, *more):
+        return json.loads(release.cli("gc", "--older-than", age, "-o", "json", *more).stdout)["runs"]
+
+    files = len(release.store.list(uri))
+    [kept] = collect("0s", "--yes")
+    assert (kept["artifacts"], kept["files"], kept["deleted"]) == (uri, files, False)
+    release.delete("Benchmark", run.benchmark.name)
+    until(lambda: not (release.list("Benchmark") or release.list("Rollout")), "the deletion")
+    assert collect("1d", "--yes") == []
+    assert "Nothing was deleted" in release.cli("gc", "--older-than", "0s").stderr
+    assert len(release.store.list(uri)) == files
+    assert [each["deleted"] for each in collect("0s", "--yes")] == [True]
+    assert not release.store.list(uri)
