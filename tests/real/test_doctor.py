@@ -7,6 +7,7 @@ import yaml
 
 from hack.dev import nodes, registries, releases
 from hack.dev.api import until
+from hack.dev.shell import run
 from tests.cluster.harness import unique
 
 USER = {"kind": "ServiceAccount", "name": "user"}
@@ -67,6 +68,21 @@ def test_an_image_that_cannot_be_pulled_and_a_registry_that_is_down(release):
     assert failed.keys() == {"a: image pulls", "builds"}
     assert "StartFailed" in failed["builds"]["message"]
     assert "the registry 10.200.0.1:9 does not answer" in failed["builds"]["message"]
+
+
+def test_lookups_that_get_no_answer(release):
+    """The node drops the doctor's query from this namespace alone, which its search path gives away."""
+    labels = ("kubernetes", "default", "svc", release.namespace)
+    query = b"".join(bytes([len(label)]) + label.encode() for label in labels)
+    rule = ["INPUT", "-p", "udp", "--dport", "53", "-m", "string", "--algo", "bm"]
+    rule += ["--hex-string", f"|{query.hex()}|", "-j", "DROP"]
+    run(*nodes.Native().beside_pods("iptables", "--wait", "-I", *rule))
+    try:
+        failed = doctor(release)
+    finally:
+        run(*nodes.Native().beside_pods("iptables", "--wait", "-D", *rule))
+    assert failed.keys() == {"DNS"}
+    assert "networkPolicy.dns" in failed["DNS"]["fix"]
 
 
 def test_a_quota_that_leaves_no_room(release):
