@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -105,3 +106,16 @@ def test_a_deleted_rollout_leaves_a_result_and_no_pod(cluster, struck):
     assert cluster.find("Rollout", gated.rollout.name) is None
     result = json.loads(cluster.store.get(f"{gated.artifacts}/result.json"))
     assert (result["outcome"], result["message"]) == ("Cancelled", "the Rollout was deleted")
+
+
+def test_a_pod_that_was_left_marked_unready_runs_on_while_its_kubelet_answers(cluster):
+    gated = Gated(cluster, name="unready")
+    pod = gated.reached()
+    long_ago = {"status": "False", "lastTransitionTime": "2020-01-01T00:00:00Z"}
+    conditions = cluster.get("Pod", pod)["status"]["conditions"]
+    marked = [each | long_ago if each["type"] == "Ready" else each for each in conditions]
+    for _ in range(10):  # this kubelet takes the mark back within moments
+        cluster.patch("Pod", f"{pod}/status", {"status": {"conditions": marked}})
+        time.sleep(0.2)
+    gated.open()
+    assert gated.rollout.wait("Completed")["attempt"] == 1
