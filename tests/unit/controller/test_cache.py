@@ -1,4 +1,4 @@
-from rollyard.controller.runtime.cache import Cache
+from rollyard.controller.runtime.cache import Cache, trimmed
 from rollyard.kube.client import PODS
 
 
@@ -41,3 +41,11 @@ def test_a_relist_forgets_only_what_it_should_have_seen():
         cache.put(PODS, pod(version, uid=name, name=name))
     cache.retain(PODS, "n", ["listed"], "20")
     assert versions(cache) == ["5", "30"]
+
+
+def test_a_pod_is_kept_without_its_bulk_and_with_all_that_a_verdict_needs():
+    container = {"name": "capture", "state": {"running": {}}, "imageID": "id"}
+    status = {"phase": "Running", "containerStatuses": [container | {"volumeMounts": [{}], "resources": {}}]}
+    whole = {"metadata": {"managedFields": [{}]}, "spec": {"containers": [{}]}, "status": status}
+    kept = {"metadata": {}, "spec": {}, "status": {"phase": "Running", "containerStatuses": [container]}}
+    assert trimmed(PODS, whole) == kept

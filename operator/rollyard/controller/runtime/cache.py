@@ -14,6 +14,7 @@ Owner = tuple[str, str]  # kind and name
 
 _TOMBSTONES = 20_000
 _POD_SPEC = ("activeDeadlineSeconds", "schedulingGates", "nodeName")
+_CONTAINER_BULK = ("allocatedResources", "resources", "user", "volumeMounts")
 
 
 def owner_of(item: Object) -> Owner | None:
@@ -32,13 +33,19 @@ def _version(item: Object) -> int:
     return int(item["metadata"]["resourceVersion"])
 
 
-def _trimmed(kind: Kind, item: Object) -> Object:
+def trimmed(kind: Kind, item: Object) -> Object:
+    """An object without what the operator never reads."""
     metadata = {key: value for key, value in item["metadata"].items() if key != "managedFields"}
     metadata.get("annotations", {}).pop("kubectl.kubernetes.io/last-applied-configuration", None)
-    spec = item.get("spec", {})
+    spec, status = item.get("spec", {}), item.get("status", {})
     if kind == PODS:
         spec = {key: spec[key] for key in _POD_SPEC if key in spec}
-    return {"metadata": metadata, "spec": spec, "status": item.get("status", {})}
+        status = status | {
+            part: [{key: each[key] for key in each if key not in _CONTAINER_BULK} for each in status[part]]
+            for part in ("initContainerStatuses", "containerStatuses")
+            if part in status
+        }
+    return {"metadata": metadata, "spec": spec, "status": status}
 
 
 class Cache:
@@ -69,7 +76,7 @@ class Cache:
         known = self.get(kind, namespace, name)
         if metadata["uid"] in self._deleted or (known and _version(known) >= _version(item)):
             return
-        item = _trimmed(kind, item)
+        item = trimmed(kind, item)
         if known and owner_of(known) != owner_of(item):
             self._drop(kind, known)
         self._items[kind, namespace][name] = item

@@ -13,6 +13,7 @@ from typing import Any
 
 import kopf
 
+from rollyard.controller.runtime.cache import trimmed
 from rollyard.kube.client import Kind, Kube, Object
 
 Deliver = Callable[[Kind, Object], None]
@@ -42,7 +43,9 @@ async def run_watches(namespaces: list[str], selectors: Mapping[Kind, str], deli
 
     def hand_over(kind: Kind, event: Object) -> None:
         if not stop.is_set():
-            loop.call_soon_threadsafe(deliver, kind, event)
+            # Trimmed here, since events pile up while the reconcilers are busy.
+            slim = {"type": event["type"], "object": trimmed(kind, event["object"])}
+            loop.call_soon_threadsafe(deliver, kind, slim)
 
     async def operate() -> None:
         try:
