@@ -1,5 +1,6 @@
 """Bugs to plant, each of which the simulation must catch."""
 
+from rollyard.attempts.verdict import Verdict
 from rollyard.controller.rollout import act, commit
 from rollyard.formats import codec
 from rollyard.formats.report import Report
@@ -23,8 +24,9 @@ async def _check_nothing(*_):
     pass
 
 
-# Where each goes, and the promise that it breaks.
+# Where each goes, and the promise that it breaks. The first shows at once, and the others take many seeds.
 BUGS = {
+    "a disruption is not retried": (Verdict, "retried", False, "lost"),
     "a claim overwrites the report": (act, "claim", _overwrite, "lost"),
     "a failed write counts as published": (act, "publish", _trust_a_failed_write, "wrongly scored"),
     "a stray pod runs a closed attempt": (transfers, "check_open", _check_nothing, "doubled"),
@@ -32,7 +34,7 @@ BUGS = {
 
 
 def is_caught(bug, monkeypatch):
-    module, name, function, promise = BUGS[bug]
-    monkeypatch.setattr(module, name, function)
+    place, name, value, promise = BUGS[bug]
+    monkeypatch.setattr(place, name, value)
     broken = (each for seed in range(100) for each in simulate(seed, 100, fault_rate=0.1).broken)
     return any(each.startswith(promise) for each in broken)

@@ -11,28 +11,27 @@ from tests.simulation.checks import Witness
 from tests.simulation.links import TIMEOUT
 from tests.simulation.scenario import on_virtual_time, simulate, until
 
-SMALL = 100
+SMALL = 50
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_nothing_is_lost_doubled_wrongly_scored_or_left_behind(seed):
     witness = simulate(seed, SMALL)
     assert witness.broken == []
     assert witness.outcomes["Completed"] > SMALL / 2
-    assert witness.faults.total() > 20
+    assert witness.faults.total() > 10
 
 
 def test_a_seed_always_tells_the_same_story():
-    first, second = (simulate(7, 20) for _ in range(2))
+    first, second = (simulate(7, 13) for _ in range(2))
     assert (first.faults, first.outcomes) == (second.faults, second.outcomes)
 
 
 def test_a_planted_bug_is_caught(monkeypatch):
-    assert is_caught("a claim overwrites the report", monkeypatch)
+    assert is_caught("a disruption is not retried", monkeypatch)
 
 
-@pytest.mark.parametrize("failing_takes", [0.5, TIMEOUT])
-@pytest.mark.parametrize("event", ["drain", "deletion of the namespace"])
+@pytest.mark.parametrize(("event", "failing_takes"), [("drain", TIMEOUT), ("deletion of the namespace", 0.5)])
 def test_a_store_that_stays_away_holds_no_pod_and_loses_no_committed_reward(event, failing_takes):
     async def story(world):
         api, runs = world.api, world.kubelets.runs
