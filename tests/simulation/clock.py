@@ -1,4 +1,4 @@
-"""Virtual time for a loop that does no I/O. looptime also polls for I/O, which triples a turn's cost."""
+"""Virtual time for a loop that does no I/O. looptime also polls for I/O at every turn."""
 
 import asyncio
 import selectors
