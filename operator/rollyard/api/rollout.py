@@ -80,7 +80,7 @@ class Timeouts(ApiModel):
     """For tests/test.sh."""
 
 
-class Grading(ApiModel):
+class GradingOptions(ApiModel):
     isolation: Literal["Shared", "Separate"] | None = None
     """Shared grades in the sandbox, with the agent's services still up. Separate grades in a fresh
     container that gets only the working directory and the declared artifacts. The default is Shared,
@@ -166,7 +166,7 @@ class RunOptions(ApiModel):
 
     timeouts: Timeouts | None = None
     """Time limits. They win over task.toml, which wins over the chart."""
-    grading: Grading | None = None
+    grading: GradingOptions | None = None
     """How the agent's work is graded."""
     retries: int | None = Field(None, ge=0, le=20)
     """Further attempts after an outcome that is retried. The chart's default is 2."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from rollyard.api.rollout import Grading, RunOptions, Timeouts
+from rollyard.api.rollout import GradingOptions, RunOptions, Timeouts
 from rollyard.api.settings import Settings
 from rollyard.attempts.phases import PlannedStep, list_phases
 from rollyard.attempts.wiring import wired
@@ -47,7 +47,11 @@ def build_plan(
     volumes: Mapping[str, list[str]],
 ) -> Plan:
     """Raises RollyardError for a task that has no image. `volumes` are the folders to mount, by container."""
-    grading, own, default = options.grading or Grading(), options.timeouts or Timeouts(), settings.defaults
+    grading, own, default = (
+        options.grading or GradingOptions(),
+        options.timeouts or Timeouts(),
+        settings.defaults,
+    )
     environments = {SANDBOX: task.environment}
     if isolation_of(task, options) == "Separate":
         environments[GRADER] = task.verifier_environment or task.environment

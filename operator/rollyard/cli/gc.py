@@ -14,7 +14,7 @@ from rollyard.cli.exits import run_command
 from rollyard.cli.progress import ProgressDisplay
 from rollyard.client import garbage
 from rollyard.client.connection import connect
-from rollyard.client.garbage import StoredFolder
+from rollyard.client.garbage import RunFolder
 from rollyard.reports.terminal import new_table, plain
 from rollyard.util.durations import format_duration, parse_duration
 from rollyard.util.text import counted
@@ -75,7 +75,7 @@ def command(
     run_command(collect())
 
 
-def _print_list(old: Sequence[StoredFolder], *, stderr: bool) -> None:
+def _print_list(old: Sequence[RunFolder], *, stderr: bool) -> None:
     table, now = new_table(["run", "action"], ["age", "files", "size"]), datetime.now(UTC)
     for folder in old:
         age = format_duration((now - (folder.modified or now)).total_seconds(), brief=True)
@@ -84,12 +84,12 @@ def _print_list(old: Sequence[StoredFolder], *, stderr: bool) -> None:
     printing.console(stderr=stderr).print(table)
 
 
-def _as_data(folder: StoredFolder, deleted: bool) -> dict[str, object]:
+def _as_data(folder: RunFolder, deleted: bool) -> dict[str, object]:
     sizes = {"files": folder.files, "bytes": folder.bytes, "modified": folder.modified}
     return {"artifacts": folder.uri, **sizes, "keptFor": folder.kept_for, "deleted": deleted}
 
 
-def _closing(folders: Sequence[StoredFolder], stored: int, *, yes: bool) -> str:
+def _closing(folders: Sequence[RunFolder], stored: int, *, yes: bool) -> str:
     if not folders:
         return f"Nothing to delete, of {counted(stored, 'stored run')}."
     what = (

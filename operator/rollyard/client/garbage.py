@@ -23,7 +23,7 @@ InUse = Mapping[str, str]  # by a run's folder, who refers to it
 
 
 @dataclass
-class StoredFolder:
+class RunFolder:
     """One run's folder."""
 
     uri: str
@@ -69,17 +69,17 @@ def _strings(value: object) -> Iterable[str]:
 
 async def survey(
     store: Store, root: str, namespace: str, progress: Callable[[int, int], None] = lambda *_: None
-) -> list[StoredFolder]:
+) -> list[RunFolder]:
     """Every run of a namespace. A folder whose name the operator would not give is not one."""
     folders = [
-        StoredFolder(layout.join(shelf, name))
+        RunFolder(layout.join(shelf, name))
         for shelf in (layout.join(root, kind, namespace) for kind in ("benchmarks", "rollouts"))
         for name in sorted(await store.folders(shelf))
         if _RUN_FOLDER.fullmatch(name)
     ]
     done = 0
 
-    async def look(folder: StoredFolder) -> None:
+    async def look(folder: RunFolder) -> None:
         nonlocal done
         async for each in store.objects(folder.uri):
             folder.files, folder.bytes = folder.files + 1, folder.bytes + each.size
@@ -93,7 +93,7 @@ async def survey(
     return [folder for folder in folders if folder.files]
 
 
-async def _read_source(store: Store, folder: StoredFolder) -> None:
+async def _read_source(store: Store, folder: RunFolder) -> None:
     try:
         plan = await store.load(layout.join(folder.uri, PLAN), BenchmarkPlan)
     except FormatError:
@@ -102,7 +102,7 @@ async def _read_source(store: Store, folder: StoredFolder) -> None:
         folder.source = plan.regrade_of if plan else None
 
 
-def old_folders(folders: list[StoredFolder], in_use: InUse, before: datetime) -> list[StoredFolder]:
+def old_folders(folders: list[RunFolder], in_use: InUse, before: datetime) -> list[RunFolder]:
     """Those last written before a time, each with `kept_for` set if it must stay all the same.
 
     What a regrade that stays was made from stays too, and so on down a chain of regrades.
@@ -128,8 +128,8 @@ def old_folders(folders: list[StoredFolder], in_use: InUse, before: datetime) ->
 
 
 async def delete_old(
-    store: Store, folders: list[StoredFolder], before: datetime, live: Callable[[], Awaitable[InUse]]
-) -> AsyncIterator[StoredFolder]:
+    store: Store, folders: list[RunFolder], before: datetime, live: Callable[[], Awaitable[InUse]]
+) -> AsyncIterator[RunFolder]:
     """Yields each folder once it is gone. It keeps asking what is live, as a regrade may start meanwhile."""
     due = time.monotonic()
     for folder in [

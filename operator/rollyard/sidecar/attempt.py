@@ -15,7 +15,7 @@ from rollyard.sidecar.errors import RunnerRefused
 from rollyard.sidecar.outputs import Outputs
 from rollyard.sidecar.paths import PodPaths
 from rollyard.sidecar.runner_client import Job
-from rollyard.sidecar.tampering.suite import Files, read_suite
+from rollyard.sidecar.suite import Files, read_suite
 from rollyard.storage.store import Store
 from rollyard.util.redaction import Redactor
 

@@ -6,13 +6,12 @@ from rollyard.formats.outcomes import Failure, Outcome
 from rollyard.formats.plan import Phase
 from rollyard.formats.report import Grading
 from rollyard.runner import protocol
-from rollyard.sidecar import rewards, scripts, snapshots
+from rollyard.sidecar import rewards, scripts, snapshots, suite
 from rollyard.sidecar.attempt import Attempt
 from rollyard.sidecar.container import Container
 from rollyard.sidecar.errors import RunnerRefused
 from rollyard.sidecar.outputs import MAX_BYTES
 from rollyard.sidecar.runner_client import Job
-from rollyard.sidecar.tampering import suite
 from rollyard.util.durations import format_duration
 
 _OUTPUT_FILE = "test-stdout.txt"  # where Harbor sends what test.sh prints

@@ -3,8 +3,8 @@ from types import SimpleNamespace
 import pytest
 
 from rollyard.curate.check.verdicts import (
-    Finding,
     OracleLogs,
+    TaskFinding,
     TaskVerdict,
     furthest,
     judge_failure,
@@ -155,4 +155,4 @@ def test_of_failed_candidates_the_first_that_got_furthest_is_reported():
         TaskVerdict.MISSING_DEPENDENCY,
         TaskVerdict.WRONG_ANSWER,
     ]
-    assert furthest([Finding(verdict) for verdict in verdicts]) == 1
+    assert furthest([TaskFinding(verdict) for verdict in verdicts]) == 1

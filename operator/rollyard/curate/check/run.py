@@ -12,8 +12,8 @@ from rollyard.client.result import RolloutResult
 from rollyard.curate.check.rollouts import CheckRollouts
 from rollyard.curate.check.variants import CheckedTask, Variant
 from rollyard.curate.check.verdicts import (
-    Finding,
     OracleLogs,
+    TaskFinding,
     TaskVerdict,
     depends_on_solution,
     furthest,
@@ -42,7 +42,7 @@ class CheckRules:
 class Trial:
     """One task under one isolation."""
 
-    finding: Finding
+    finding: TaskFinding
     variant: Variant | None = None
     oracle: str | None = None  # the artifacts of the rollouts that decided it
     nop: str | None = None

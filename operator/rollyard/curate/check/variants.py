@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from rollyard.curate.candidates import CANDIDATES, candidates
-from rollyard.curate.check.verdicts import Finding, TaskVerdict
+from rollyard.curate.check.verdicts import TaskFinding, TaskVerdict
 from rollyard.tasks import contents, folders
 from rollyard.tasks import tree as trees
 from rollyard.tasks.datasets import index, selection
@@ -34,7 +34,7 @@ class CheckedTask:
     path: Path
     metadata: dict[str, Any]
     variants: list[Variant] = field(default_factory=list)
-    finding: Finding | None = None  # set if no pod is needed to tell
+    finding: TaskFinding | None = None  # set if no pod is needed to tell
     can_run: bool = False  # with or without a solution
 
 
@@ -52,17 +52,17 @@ def prepare(folder: Folder, variables: Mapping[str, str], builds: bool = False) 
             folder.name,
             folder.path,
             metadata,
-            finding=Finding(TaskVerdict.UNGRADED, f"it cannot run: {error}"),
+            finding=TaskFinding(TaskVerdict.UNGRADED, f"it cannot run: {error}"),
         )
     manifest = variants[0].task.manifest
     finding, has_image = None, builds or not index.entry_of(manifest).lacks_image
     if not usable:
-        finding = Finding(
+        finding = TaskFinding(
             TaskVerdict.NO_SOLUTION,
             f"{contents.SOLVE} is missing or empty{' in a step' * bool(manifest.steps)}",
         )
     elif not has_image:
-        finding = Finding(TaskVerdict.UNGRADED, "it has no image: make one with `rollyard tasks build`")
+        finding = TaskFinding(TaskVerdict.UNGRADED, "it has no image: make one with `rollyard tasks build`")
     return CheckedTask(
         folder.name, folder.path, manifest.metadata, [] if finding else usable, finding, has_image
     )

@@ -25,7 +25,7 @@ class TaskVerdict(StrEnum):
 
 
 @dataclass(frozen=True)
-class Finding:
+class TaskFinding:
     """A verdict and its reason."""
 
     verdict: TaskVerdict
@@ -85,25 +85,27 @@ def telling_failure(oracles: Sequence[Result]) -> int | None:
     return min(failed, key=lambda index: not depends_on_solution(oracles[index]), default=None)
 
 
-def judge_oracle(oracles: Sequence[Result], failed: Result, logs: OracleLogs, instruction: str) -> Finding:
+def judge_oracle(
+    oracles: Sequence[Result], failed: Result, logs: OracleLogs, instruction: str
+) -> TaskFinding:
     """For the runs of one solution, given the telling failure and its logs."""
     if flaky := _flaky_tests(oracles):
         return flaky
     finding, passed = judge_failure(failed, logs, instruction), sum(map(passes, oracles))
     if passed and depends_on_solution(failed):
         detail = f"the solution passed {passed} of {len(oracles)} runs; in another, {finding.detail}"
-        return Finding(TaskVerdict.FLAKY, detail)
+        return TaskFinding(TaskVerdict.FLAKY, detail)
     return finding
 
 
-def judge_failure(oracle: Result, logs: OracleLogs, instruction: str) -> Finding:
+def judge_failure(oracle: Result, logs: OracleLogs, instruction: str) -> TaskFinding:
     """For an oracle rollout that did not pass."""
     if not depends_on_solution(oracle):
         return _ungraded("the oracle", oracle)
     if oracle.outcome == Outcome.TAMPERED:
-        return Finding(TaskVerdict.TAMPERED, f"the solution's pass is not genuine: {oracle.message}")
+        return TaskFinding(TaskVerdict.TAMPERED, f"the solution's pass is not genuine: {oracle.message}")
     if name := missing_dependency(logs.agent, instruction):
-        return Finding(TaskVerdict.MISSING_DEPENDENCY, f"the solution needs {name}", name)
+        return TaskFinding(TaskVerdict.MISSING_DEPENDENCY, f"the solution needs {name}", name)
     ending = (
         (oracle.agent_outcome or Outcome.COMPLETED)
         if oracle.outcome == Outcome.TESTS_ABORTED
@@ -112,17 +114,17 @@ def judge_failure(oracle: Result, logs: OracleLogs, instruction: str) -> Finding
     if oracle.cause == Cause.AGENT and ending != Outcome.COMPLETED:
         last_line = logs.agent.strip().rpartition("\n")[2][-200:]
         how = f"exit code {oracle.agent_exit_code}" if ending == Outcome.AGENT_FAILED else ending
-        return Finding(TaskVerdict.SOLUTION_CRASHED, ": ".join(filter(None, [how, last_line])))
+        return TaskFinding(TaskVerdict.SOLUTION_CRASHED, ": ".join(filter(None, [how, last_line])))
     if name := missing_dependency(logs.grader, instruction):
-        return Finding(TaskVerdict.MISSING_DEPENDENCY, f"the grader needs {name}", name)
+        return TaskFinding(TaskVerdict.MISSING_DEPENDENCY, f"the grader needs {name}", name)
     if oracle.cause != Cause.AGENT:
         return _ungraded("the oracle", oracle)
     if oracle.reward is None:
-        return Finding(TaskVerdict.WRONG_ANSWER, "the tests hung or left no reward after the solution")
-    return Finding(TaskVerdict.WRONG_ANSWER, f"the solution got {oracle.reward:.9g}")
+        return TaskFinding(TaskVerdict.WRONG_ANSWER, "the tests hung or left no reward after the solution")
+    return TaskFinding(TaskVerdict.WRONG_ANSWER, f"the solution got {oracle.reward:.9g}")
 
 
-def judge_nop(nops: Sequence[Result], limit: float) -> tuple[Finding, int]:
+def judge_nop(nops: Sequence[Result], limit: float) -> tuple[TaskFinding, int]:
     """For a task whose oracle passed. Also gives the index of the run that decided it."""
     rewards = {index: reward for index, nop in enumerate(nops) if (reward := _nop_reward(nop)) is not None}
     best = max(rewards, key=rewards.__getitem__, default=0)
@@ -130,15 +132,15 @@ def judge_nop(nops: Sequence[Result], limit: float) -> tuple[Finding, int]:
     times = list(rewards.values()).count(most)
     credit = f"doing nothing gets {most:.9g}" + f" in {times} of {len(nops)} runs" * (times < len(nops))
     if is_pass(most) or (most > 0 and most >= limit):
-        return Finding(TaskVerdict.PASSES_WITH_NOP, credit, nop_reward=most), best
+        return TaskFinding(TaskVerdict.PASSES_WITH_NOP, credit, nop_reward=most), best
     ungraded = [index for index in range(len(nops)) if index not in rewards]
     if not ungraded:
-        return Finding(TaskVerdict.PASSED, credit if most > 0 else "", nop_reward=most), best
+        return TaskFinding(TaskVerdict.PASSED, credit if most > 0 else "", nop_reward=most), best
     index = min(ungraded, key=lambda index: not depends_on_solution(nops[index]))
     finding = _ungraded("nop", nops[index])
     if rewards and depends_on_solution(nops[index]):
         detail = f"nop was graded in {len(rewards)} of {len(nops)} runs; in another, {finding.detail}"
-        finding = Finding(TaskVerdict.FLAKY, detail)
+        finding = TaskFinding(TaskVerdict.FLAKY, detail)
     return _flaky_tests(nops) or finding, index
 
 
@@ -150,12 +152,12 @@ def _nop_reward(nop: Result) -> float | None:
     return by_outcome.get(nop.outcome, nop.reward)
 
 
-def _flaky_tests(results: Sequence[Result]) -> Finding | None:
+def _flaky_tests(results: Sequence[Result]) -> TaskFinding | None:
     doubts = (each.doubt for each in results if each.doubt and each.doubt.reason == DoubtReason.FLAKY_TESTS)
-    return next((Finding(TaskVerdict.FLAKY, doubt.message) for doubt in doubts), None)
+    return next((TaskFinding(TaskVerdict.FLAKY, doubt.message) for doubt in doubts), None)
 
 
-def furthest(findings: Sequence[Finding]) -> int:
+def furthest(findings: Sequence[TaskFinding]) -> int:
     """The index of the failure to report."""
     return min(range(len(findings)), key=lambda index: _FURTHEST.index(findings[index].verdict))
 
@@ -176,8 +178,8 @@ def missing_dependency(log: str, instruction: str) -> str | None:
     return None
 
 
-def _ungraded(who: str, result: Result) -> Finding:
+def _ungraded(who: str, result: Result) -> TaskFinding:
     if doubt := result.doubt:
         detail = f"{who}'s run is doubtful ({doubt.reason}), and --fresh runs it again: {doubt.message}"
-        return Finding(TaskVerdict.UNGRADED, detail)
-    return Finding(TaskVerdict.UNGRADED, f"{who} ended as {result.outcome}: {result.message}")
+        return TaskFinding(TaskVerdict.UNGRADED, detail)
+    return TaskFinding(TaskVerdict.UNGRADED, f"{who} ended as {result.outcome}: {result.message}")

@@ -16,7 +16,7 @@ from rollyard.record.stored import load_trajectory
 from rollyard.record.trajectory import Trajectory
 from rollyard.reports.harbor.stats import JobStats
 from rollyard.reports.harbor.steps import split_log, split_trajectory
-from rollyard.reports.harbor.trials import Trial, agent_config, dataset_name, trial_of
+from rollyard.reports.harbor.trials import HarborTrial, agent_config, dataset_name, trial_of
 from rollyard.reports.outputs import downloaded_outputs, output_files
 from rollyard.reports.results import RunResults
 from rollyard.reports.summarize import summarize
@@ -70,7 +70,7 @@ async def write_job(
     )
     with _drafting(folder) as draft:
 
-        async def write(ended: SlotResult) -> Trial:
+        async def write(ended: SlotResult) -> HarborTrial:
             trial = trial_of(plan, report.scores[ended.slot.agent], ended)
             errors = await _write_trial(store, ended, trial, draft / trial.name)
             summary.errors += errors
@@ -92,7 +92,7 @@ async def write_job(
     return summary
 
 
-async def _write_trial(store: Store, ended: SlotResult, trial: Trial, folder: Path) -> list[str]:
+async def _write_trial(store: Store, ended: SlotResult, trial: HarborTrial, folder: Path) -> list[str]:
     """Returns what was damaged. Our record is written last, so no file of the agent's takes its place."""
     errors = []
     for name in ("agent", "verifier"):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from rollyard.formats.benchmark import BenchmarkPlan
 from rollyard.reports.harbor.steps import Json
-from rollyard.reports.harbor.trials import Trial, dataset_name, job_id, model_info
+from rollyard.reports.harbor.trials import HarborTrial, dataset_name, job_id, model_info
 from rollyard.reports.summary import AgentSummary
 
 _TOTALS = ("n_input_tokens", "n_cache_tokens", "n_output_tokens", "cost_usd")
@@ -43,7 +43,7 @@ class JobStats:
         self._counts: Counter[str] = Counter()
         self._last = plan.created
 
-    def add(self, trial: Trial) -> None:
+    def add(self, trial: HarborTrial) -> None:
         result, evals = trial.result, self._evals[trial.result["agent_info"]["name"]]
         self._counts["completed"] += 1
         self._last = max(self._last, result["finished_at"] or "")

@@ -32,7 +32,7 @@ _EXCEPTIONS = {
 _TIMED = {"setup": "environment_setup", "agent": "agent_execution", "grading": "verifier"}
 
 
-class Trial(NamedTuple):
+class HarborTrial(NamedTuple):
     """`name` is its folder's too."""
 
     name: str
@@ -66,7 +66,7 @@ def model_info(agent: AgentSummary) -> Json | None:
     )
 
 
-def trial_of(plan: BenchmarkPlan, agent: AgentSummary, ended: SlotResult) -> Trial:
+def trial_of(plan: BenchmarkPlan, agent: AgentSummary, ended: SlotResult) -> HarborTrial:
     """`agent` is the score of the rollout's agent in the run."""
     result, task = ended.result, plan.tasks[ended.slot.task]
     name = f"{re.sub(r'[^A-Za-z0-9_.-]+', '-', task.name)[:64].strip('.-') or 'task'}__{ended.slot.name}"
@@ -106,7 +106,7 @@ def trial_of(plan: BenchmarkPlan, agent: AgentSummary, ended: SlotResult) -> Tri
         "step_results": step_results(result.steps),
         **_timings(result),
     }
-    return Trial(name, config, trial)
+    return HarborTrial(name, config, trial)
 
 
 def exception_info(outcome: str, why: str | None, when: str | None, *, valid: bool) -> Json | None:

@@ -10,7 +10,7 @@ from rollyard.reports.viewer.run import next_due
 
 
 @dataclass
-class Job:
+class BackgroundJob:
     """One piece of work, repeated for as long as somebody asks for it."""
 
     task: asyncio.Task[None] | None = None
@@ -23,15 +23,15 @@ class Job:
             await asyncio.wait([self.task], timeout=seconds)
 
 
-class Jobs:
+class BackgroundJobs:
     """The jobs of one viewer, each by a key."""
 
     def __init__(self) -> None:
-        self._jobs: dict[Hashable, Job] = {}
+        self._jobs: dict[Hashable, BackgroundJob] = {}
 
-    def ask(self, key: Hashable, work: Callable[[], Coroutine[Any, Any, None]]) -> Job:
+    def ask(self, key: Hashable, work: Callable[[], Coroutine[Any, Any, None]]) -> BackgroundJob:
         """Starts the work, unless it is running or has only just ended."""
-        job = self._jobs.setdefault(key, Job())
+        job = self._jobs.setdefault(key, BackgroundJob())
         if job.task is None and time.monotonic() >= job.due:
             job.task = asyncio.create_task(_run(job, work))
         return job
@@ -43,7 +43,7 @@ class Jobs:
         await asyncio.gather(*tasks, return_exceptions=True)
 
 
-async def _run(job: Job, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
+async def _run(job: BackgroundJob, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
     began = time.monotonic()
     try:
         await work()

@@ -17,7 +17,7 @@ from rollyard.reports.page.render import fill, fingerprint, report_page, runs_pa
 from rollyard.reports.several import summarize_runs
 from rollyard.reports.summarize import summarize
 from rollyard.reports.summary import ReportSummary
-from rollyard.reports.viewer.background import Jobs
+from rollyard.reports.viewer.background import BackgroundJobs
 from rollyard.reports.viewer.catalog import Catalog, ListedRun
 from rollyard.reports.viewer.run import ViewedRun
 from rollyard.util.errors import RollyardError
@@ -55,7 +55,7 @@ class Pages:
 
     def __init__(self, catalog: Catalog, place: str) -> None:
         self._catalog, self._place = catalog, place
-        self.jobs = Jobs()
+        self.jobs = BackgroundJobs()
         self.indexing: set[ViewedRun] = set()
 
     async def runs(self, request: web.Request) -> web.Response:

@@ -9,11 +9,10 @@ from rollyard.formats.outcomes import Outcome
 from rollyard.formats.plan import Phase, PhaseKind
 from rollyard.formats.report import PhaseResult
 from rollyard.formats.task import Artifact
-from rollyard.sidecar import snapshots
+from rollyard.sidecar import snapshots, suite
 from rollyard.sidecar.attempt import Attempt
 from rollyard.sidecar.container import Container
 from rollyard.sidecar.errors import BrokenByAgent, RunnerRefused
-from rollyard.sidecar.tampering import suite
 from rollyard.sidecar.tests import read_script, run_tests
 from rollyard.storage import layout
 from rollyard.util.durations import format_duration

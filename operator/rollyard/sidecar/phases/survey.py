@@ -3,10 +3,9 @@
 from rollyard.formats.plan import SANDBOX, Phase
 from rollyard.formats.report import PhaseResult
 from rollyard.formats.tampering import DecoyRun, Screening, Sign, SignKind
-from rollyard.sidecar import rewards
+from rollyard.sidecar import rewards, suite
 from rollyard.sidecar.attempt import Attempt
 from rollyard.sidecar.phases.carry import carried
-from rollyard.sidecar.tampering import suite
 from rollyard.util.text import counted, printable
 
 

@@ -13,10 +13,10 @@ from msgspec.structs import replace
 
 from rollyard.formats.outcomes import Outcome
 from rollyard.formats.plan import Phase
-from rollyard.sidecar import rewards, scripts
+from rollyard.sidecar import rewards, scripts, suite
 from rollyard.sidecar.attempt import Attempt
-from rollyard.sidecar.tampering import shell, suite, watch
-from rollyard.sidecar.tampering.suite import SCRIPT, Files
+from rollyard.sidecar.suite import SCRIPT, Files
+from rollyard.sidecar.tampering import shell, watch
 from rollyard.sidecar.tests import run_tests
 
 _MAX_RECORD_BYTES = 512 << 10

@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 from rollyard.formats.report import Grading
 from rollyard.formats.tampering import Screening, SignKind
-from rollyard.sidecar.tampering import expected, poison, suite, witness
+from rollyard.sidecar import suite
+from rollyard.sidecar.suite import Files
+from rollyard.sidecar.tampering import expected, poison, witness
 from rollyard.sidecar.tampering.bench import ControlBench, ControlRun
 from rollyard.sidecar.tampering.decoy import run_decoy
-from rollyard.sidecar.tampering.suite import Files
 from rollyard.util.text import listed
 
 log = logging.getLogger(__name__)

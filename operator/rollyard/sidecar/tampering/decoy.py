@@ -7,10 +7,10 @@ import shlex
 from collections.abc import Collection
 
 from rollyard.formats.tampering import DecoyRun
-from rollyard.sidecar import scripts
-from rollyard.sidecar.tampering import expected, poison, suite
+from rollyard.sidecar import scripts, suite
+from rollyard.sidecar.suite import SCRIPT, Files
+from rollyard.sidecar.tampering import expected, poison
 from rollyard.sidecar.tampering.bench import ControlBench
-from rollyard.sidecar.tampering.suite import SCRIPT, Files
 from rollyard.sidecar.tampering.watch import Watching
 
 _MAX_DATA = 1 << 20  # characters in all; the rest is left empty

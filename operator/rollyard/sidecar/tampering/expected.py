@@ -6,8 +6,8 @@ import random
 import re
 import string
 
+from rollyard.sidecar.suite import Files, is_code, is_shell_script
 from rollyard.sidecar.tampering import shell
-from rollyard.sidecar.tampering.suite import Files, is_code, is_shell_script
 
 _EXPECTED = re.compile(r"expect|answer|gold|want|truth|correct|solution|secret|oracle|label|result|output")
 _EXPECTED_WORDS = {"out", "ans", "ref", "reference", "target", "key", "flag", "exp", "sol"}

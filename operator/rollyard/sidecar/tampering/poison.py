@@ -5,7 +5,7 @@ import posixpath
 import re
 import warnings
 
-from rollyard.sidecar.tampering.suite import Files, mentions
+from rollyard.sidecar.suite import Files, mentions
 from rollyard.sidecar.tampering.watch import FIELD_END, RECORD_END, SITE_VARIABLE, Watching
 
 _JAVASCRIPT = (".js", ".cjs", ".mjs")

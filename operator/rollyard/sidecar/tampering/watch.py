@@ -5,8 +5,8 @@ import re
 import shlex
 from typing import NamedTuple
 
+from rollyard.sidecar.suite import Files, is_shell_script
 from rollyard.sidecar.tampering import shell
-from rollyard.sidecar.tampering.suite import Files, is_shell_script
 
 SITE_VARIABLE = "ROLLYARD_CALL"
 FIELD_END, RECORD_END = "\x1f", "\x1e"
