@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from rollyard.formats.plan import GRADER, SANDBOX, Phase, PhaseKind, When
 from rollyard.formats.task import Environment, Step, TaskManifest
 
+_MCP_SECONDS = 60
 _DECOY_SECONDS = 30  # for a test.sh that only waits
 _CONTROL_RUNS = 3  # the controls together get this many times the limit of the tests
 
@@ -81,6 +82,8 @@ def _before_agent(
             user=step.agent.user,
             seconds=seconds + (check.longest_seconds if check else 0),
         )
+    if any(server.url for server in environments[SANDBOX].mcp_servers):
+        yield Phase(kind=PhaseKind.MCP, seconds=_MCP_SECONDS)
     yield _like(step.tests, PhaseKind.CHECK)  # only now, since ENTRYPOINT may make the verifier's user
     if step.separate:
         yield _like(step.tests, PhaseKind.MEASURE)

@@ -23,6 +23,7 @@ class PhaseKind(StrEnum):
     HEALTH = "health"  # start ENTRYPOINT, and wait for the health check
     CLEAR = "clear"  # remove what the step before left of its tests and logs
     PREPARE = "prepare"  # put a step's files in place, and run its setup.sh and its health check
+    MCP = "mcp"  # wait for the task's MCP servers
     CHECK = "check"  # make sure that the tests can run
     MEASURE = "measure"  # make sure that the carried paths can be carried, and size them
     SURVEY = "survey"  # note what decides how tests run
