@@ -10,13 +10,12 @@ from rollyard.api.crds import manifests
 
 
 def derived_files() -> dict[Path, str]:
-    folders = (ROOT / "crds", ROOT / "charts/rollyard/files/crds")
-    crds = {folder / name: text for name, text in manifests().items() for folder in folders}
+    # The files in crds/ are links to these.
+    crds = {ROOT / "charts/rollyard/files/crds" / name: text for name, text in manifests().items()}
     # A copy, so that other edits to pyproject.toml do not make the image install everything again.
     dependencies = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
-    dependencies = [
-        each for each in dependencies if not each.startswith("uv>")
-    ]  # large, and for clients alone
+    # uv is large, and for clients alone.
+    dependencies = [each for each in dependencies if not each.startswith("uv>")]
     requirements = "\n".join(["# Written from pyproject.toml by `make generate`.", *dependencies, ""])
     return crds | {
         ROOT / "images/rollyard/requirements.txt": requirements,

@@ -20,6 +20,7 @@ _LONGEST_FIRST = (
     *("test_benchmark_scores", "test_agents", "test_opencode_context", "test_opencode_samples"),
     *("test_curation", "test_copy_forms", "test_bundled_store", "test_endings", "test_starting"),
     *("test_run_commands", "test_model_outcomes", "test_client", "test_benchmark", "test_tasks_check"),
+    *("test_builds", "test_tutorial", "test_results", "test_install", "test_doctor", "test_compose"),
 )
 
 
