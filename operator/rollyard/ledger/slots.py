@@ -19,7 +19,7 @@ from rollyard.ledger.scoreboard import Scoreboard
 from rollyard.storage import layout
 from rollyard.storage.layout import Artifacts
 from rollyard.storage.store import NotFound, Store
-from rollyard.util.concurrency import prefetched
+from rollyard.util.concurrency import prefetched, taking_turns
 
 READS_AT_ONCE = 32
 _ROUNDS = 10**9  # more than a slot's name can hold
@@ -155,10 +155,12 @@ class Ledger:
         """Every round of every slot that has written anything, in the plan's order and oldest first."""
         names = await self.store.folders(layout.join(self.uri, SLOTS))
         # Sorted as numbers, and with the names let go of first, so that a large run is in memory only once.
-        slots = filter(None, (self.plan.parse_slot(names.pop()) for _ in range(len(names))))
-        numbers = array("Q", (self.plan.position(slot) * _ROUNDS + slot.round for slot in slots))
+        numbers = array("Q")
+        async for name in taking_turns(names.pop() for _ in range(len(names))):
+            if slot := self.plan.parse_slot(name):
+                numbers.append(self.plan.position(slot) * _ROUNDS + slot.round)
         names.clear()
-        return [self.plan.slot(*divmod(number, _ROUNDS)) for number in sorted(numbers)]
+        return [self.plan.slot(*divmod(number, _ROUNDS)) async for number in taking_turns(sorted(numbers))]
 
     async def histories(
         self, wanted: Callable[[Slot], bool] | None = None

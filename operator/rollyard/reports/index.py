@@ -3,6 +3,7 @@
 import contextlib
 import sqlite3
 import weakref
+from array import array
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -19,6 +20,7 @@ _SCHEMA = """
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = NORMAL;
 CREATE TABLE IF NOT EXISTS slots (position INTEGER PRIMARY KEY, whole INTEGER, words TEXT, rounds BLOB);
+CREATE INDEX IF NOT EXISTS wholes ON slots (whole);
 CREATE TABLE IF NOT EXISTS notes (key TEXT PRIMARY KEY, value BLOB);
 """
 # Counts the rows that changed, so that what was drawn from the index can tell that it is out of date.
@@ -65,10 +67,13 @@ class ResultIndex:
         rounds = self._value("SELECT rounds FROM slots WHERE position = ?", position)
         return self._history(position, rounds) if isinstance(rounds, bytes) else None
 
-    def whole_rounds(self, position: int) -> int | None:
-        """How many of a slot's rounds were read undamaged, which never change. None if it has no result."""
-        count = self._value("SELECT whole FROM slots WHERE position = ?", position)
-        return count if isinstance(count, int) else None
+    def whole_rounds(self) -> "array[int]":
+        """By position, how many rounds were read undamaged, and so never change. -1 is for no result."""
+        counts = array("i", [-1]) * self.plan.total
+        with self._errors():
+            for position, count in self._db.execute("SELECT position, whole FROM slots INDEXED BY wholes"):
+                counts[position] = count
+        return counts
 
     def search(self, text: str) -> list[int]:
         """The positions of the slots whose verdict holds the text, in either case."""

@@ -1,6 +1,5 @@
 """Everything that a report is drawn from: a plan, and its results read once into an index on disk."""
 
-import asyncio
 import contextlib
 import functools
 import itertools
@@ -14,6 +13,7 @@ from rollyard.reports.index import ResultIndex
 from rollyard.reports.tally import RunTally
 from rollyard.storage.layout import Artifacts
 from rollyard.storage.store import NotFound, Store
+from rollyard.util.concurrency import taking_turns
 
 _WRITTEN_AT_ONCE = 500
 
@@ -56,12 +56,12 @@ async def read_benchmark(store: Store, uri: str, progress: OnProgress | None = N
 
 async def update_index(ledger: Ledger, index: ResultIndex, progress: OnProgress | None = None) -> list[Slot]:
     """Reads the results that the index lacks. Returns the slots that have begun and have no result."""
+    started = await ledger.started()
     wanted: list[Slot] = []
-    for position, group in itertools.groupby(await ledger.started(), ledger.plan.position):
-        if len(rounds := list(group)) != index.whole_rounds(position):
+    whole = index.whole_rounds()
+    async for position, group in taking_turns(itertools.groupby(started, ledger.plan.position)):
+        if len(rounds := list(group)) != whole[position]:
             wanted += rounds
-        if not position % _WRITTEN_AT_ONCE:
-            await asyncio.sleep(0)  # the viewer answers requests meanwhile
     batch, done = [], 0
     async with contextlib.aclosing(ledger.histories_of(wanted)) as histories:
         async for history in histories:
@@ -73,7 +73,8 @@ async def update_index(ledger: Ledger, index: ResultIndex, progress: OnProgress 
             if progress:
                 progress(done, len(wanted))
     index.put(batch)
-    return [slot for slot in wanted if index.whole_rounds(ledger.plan.position(slot)) is None]
+    whole = index.whole_rounds() if done else whole
+    return [slot for slot in wanted if whole[ledger.plan.position(slot)] < 0]
 
 
 async def read_rollout(store: Store, uri: str) -> RunResults:

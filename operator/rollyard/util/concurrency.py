@@ -73,6 +73,14 @@ async def prefetched(
         await asyncio.gather(*ahead, return_exceptions=True)
 
 
+async def taking_turns(items: Iterable[T], at_once: int = 200) -> AsyncIterator[T]:
+    """The items, with a pause now and then, so that a long loop does not hold up the other tasks."""
+    for number, item in enumerate(items, 1):
+        yield item
+        if not number % at_once:
+            await asyncio.sleep(0)
+
+
 async def _each(items: Iterable[T]) -> AsyncIterator[T]:
     for item in items:
         yield item
