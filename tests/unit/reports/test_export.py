@@ -163,7 +163,7 @@ def test_parquet_holds_what_jsonl_does(export, rollyard, run, tmp_path, monkeypa
     rollyard("export", run.uri, "--rows", kind, "--out", tmp_path / "rows.parquet")
     file = pq.ParquetFile(tmp_path / "rows.parquet")
     rows = [
-        row | {key: json.loads(row[key]) for key in ("tags", "rewards", "tools") if key in row}
+        row | {key: json.loads(row[key]) for key in ("tags", "rewards", "sampling", "tools") if key in row}
         for row in file.read().to_pylist()
     ]
     assert without_nulls(rows) == without_nulls(export(run.uri, "--rows", kind)[0])
