@@ -3,6 +3,7 @@
 vLLM is a third party's build for CPUs: see tiny/environment.py.
 """
 
+import collections
 import json
 import shutil
 import time
@@ -16,7 +17,7 @@ from tests.real.tiny import environment, servers
 from tests.support import llama_server
 
 PRESETS = ("mini-swe-agent", "opencode", "claude-code", "codex")
-TOLERANCE = 0.01  # between an engine's logprob and Transformers', both in float32
+TOLERANCE = 0.001  # between an engine's logprob and Transformers', both in float32
 AGENT_TIMEOUT = 20
 # It pauses the engine between its two calls, as a trainer would.
 TWO_TURNS = """
@@ -34,10 +35,11 @@ history.append({"role": "tool", "tool_call_id": history[-1]["tool_calls"][0]["id
 urllib.request.urlopen(sys.argv[1] + "/pause?mode=keep", b"")
 ask(history)
 """
-SCALE_WEIGHTS = """
+SCALE_LAYERS = """
 import sys
 from safetensors.numpy import load_file, save_file
-save_file({name: each * 0.8 for name, each in load_file(sys.argv[1]).items()}, sys.argv[1], {"format": "pt"})
+weights = {name: each * (0.7 if ".layers." in name else 1) for name, each in load_file(sys.argv[1]).items()}
+save_file(weights, sys.argv[1], {"format": "pt"})
 """
 
 
@@ -105,7 +107,7 @@ def test_a_pause_longer_than_the_agents_time_costs_nothing_and_each_token_has_it
         "old": servers.model_folder(),
         "new": shutil.copytree(servers.model_folder(), tmp_path / "new"),
     }
-    run(environment.python(), "-c", SCALE_WEIGHTS, weights["new"] / "model.safetensors")
+    run(environment.python(), "-c", SCALE_LAYERS, weights["new"] / "model.safetensors")
     with vllm.paused():
         vllm.load(weights["old"], "old")
     model = vllm.model("mini-swe-agent")
@@ -126,11 +128,9 @@ def test_a_pause_longer_than_the_agents_time_costs_nothing_and_each_token_has_it
     assert (status["score"], status["usage"]["throttledSeconds"] > AGENT_TIMEOUT) == (1, True)
     assert [span["version"] for span in sample["weight_spans"]] == ["old", "new"]
     versions = [span["version"] for span in sample["weight_spans"] for _ in range(span["start"], span["end"])]
-    for version, folder in weights.items():
+    gaps = collections.defaultdict(float)  # by the version that a token is said to have, and that scored it
+    for scorer, folder in weights.items():
         (scores,) = servers.recomputed([sample], folder)
-        gaps = {name: [] for name in weights}
-        for name, ours, theirs in zip(versions, trained(sample), scores, strict=True):
-            gaps[name].append(abs(ours - theirs))
-        assert {name: max(each) < TOLERANCE for name, each in gaps.items()} == {
-            name: name == version for name in weights
-        }
+        for version, ours, theirs in zip(versions, trained(sample), scores, strict=True):
+            gaps[version, scorer] = max(gaps[version, scorer], abs(ours - theirs))
+    assert max(gaps["old", "old"], gaps["new", "new"]) < TOLERANCE < gaps["new", "old"], gaps

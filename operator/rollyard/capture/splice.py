@@ -63,7 +63,7 @@ class Splicer:
 
     def __init__(self, *, keep_reasoning: bool) -> None:
         self._keep_reasoning = keep_reasoning
-        self._sound_shapes: set[object] = set()
+        self._leads: dict[object, bytes] = {}  # the ids between a seam and the first new text
 
     async def splice(self, past: PastCall, echo: Item, history: list[Part], render: Render) -> Splice:
         """`history` holds `past`'s messages, its reply as `echo`, and at least one more message."""
@@ -93,15 +93,22 @@ class Splicer:
             if shared < shared_ids(await render(kept, reply=False), past.rendered):
                 thought = any(_thinks(as_dict(parse(message))) for message in kept)
                 raise SpliceDoubt(SpliceCause.REASONING_DROPPED if thought else SpliceCause.TEMPLATE_REWRITES)
-        marked = await render([*earlier, messages[past.size], *map(_marked, new)])
         sampled = (past.rendered[shared:] + past.output).split(b",")[:-1]
-        echoed = whole[shared : shared_ids(whole, marked)].split(b",")[:-1]
-        if echoed.count(end := sampled[-1]) != sampled.count(end):
+        end, tail = sampled[-1], whole[shared:].split(b",")[:-1]
+        ends = [place + 1 for place, token in enumerate(tail) if token == end][sampled.count(end) - 1 :]
+        if not ends:
             raise SpliceDoubt(SpliceCause.NO_SEAM)
-        seam = shared + sum(len(token) + 1 for token in echoed[: len(echoed) - echoed[::-1].index(end)])
-        if (shape := _shape(reply, new)) not in self._sound_shapes:
+        seam = shared + sum(len(token) + 1 for token in tail[: ends[0]])
+        # A turn that is laid out as one before it, with as many end tokens, has its seam in the same place.
+        layout = _shape(reply, new), end, len(ends)
+        if (lead := self._leads.get(layout)) is not None and whole.startswith(lead, seam):
+            return seam
+        mark = shared_ids(whole, await render([*earlier, messages[past.size], *map(_marked, new)]))
+        if mark < seam or end in whole[seam:mark].split(b","):
+            raise SpliceDoubt(SpliceCause.NO_SEAM)
+        if lead is None:
             await self._check_reply(earlier, reply, new, whole, seam, render)
-            self._sound_shapes.add(shape)
+        self._leads[layout] = whole[seam:mark]
         return seam
 
     async def _check_reply(
@@ -153,4 +160,4 @@ def _shape(reply: Json, new: list[Json]) -> object:
     """All that a template is known to go by when it lays a turn out."""
     filled = frozenset(name for name, value in reply.items() if value)
     kinds = ((as_text(each.get("role")), *_OPENING_TAG.findall(_text(each)[:64])[:1]) for each in new)
-    return filled, _thinks(reply), tuple(dict.fromkeys(kinds))
+    return filled, _thinks(reply), tuple(kinds)
