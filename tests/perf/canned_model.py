@@ -25,7 +25,7 @@ class Session:
         self.drifting, self.start, self.step = kind == "drifting", int(start), int(step)
         self.ids = random.Random(0).choices(range(_END), k=self.start + 1000 * self.step)
         for place in range(self.start + OUTPUT_IDS - 1, len(self.ids), self.step):
-            self.ids[place] = _END
+            self.ids[place : place + 4] = _END, 1, 2, 3  # as a template opens each message alike
         self.text = b"".join(b"%d," % token for token in self.ids)
         self.offsets = [0, *itertools.accumulate(len(str(token)) + 1 for token in self.ids)]
 

@@ -16,7 +16,7 @@ def take_ids(data: bytes, key: str) -> tuple[bytes, bytes | None]:
     end = data.find(b"]", match.end()) if match else -1
     if not match or end < 0:
         return data, None
-    ids, rest = b"%b," % memoryview(data)[match.end() : end], data[: match.end()] + data[end:]
+    ids, rest = b"".join((memoryview(data)[match.end() : end], b",")), data[: match.end()] + data[end:]
     if other := ids.translate(None, b"0123456789,"):
         ids = ids.translate(None, b" \t\r\n") if other.isspace() else b""
     return rest, ids if len(ids) > 1 else None
@@ -29,7 +29,7 @@ def as_ids(tokens: list[int]) -> bytes:
 
 def as_array(ids: bytes) -> msgspec.Raw:
     """The ids for a field of a request."""
-    return msgspec.Raw(b"[%b]" % memoryview(ids)[:-1])
+    return msgspec.Raw(b"".join((b"[", memoryview(ids)[:-1], b"]")))
 
 
 def shared_ids(one: bytes, other: bytes) -> int:
