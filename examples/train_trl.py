@@ -76,6 +76,8 @@ def main(flags: argparse.Namespace) -> None:
         sampler=RolloutSampler(tasks, agent, tags={"run": flags.out.name}),
         load_weights=load_weights,
     )
+    if flags.cpu:  # vLLM on a CPU keeps the output layer that it started with, so that must not change
+        trainer.model.get_output_embeddings().requires_grad_(False)
     trainer.train()
     trainer.save_state()
     for entry in trainer.state.log_history[:-1]:
