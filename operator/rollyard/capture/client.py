@@ -149,15 +149,17 @@ class ModelClient:
         return base.with_path(whole, keep_query=True)
 
     async def _fetch(self, headers: Mapping[str, str], path: str, body: bytes | None) -> bytes:
-        data = bytearray()
+        chunks: list[bytes] = []
+        size = 0
 
         def take(chunk: bytes) -> None:
-            data.extend(chunk)
-            if len(data) > limits.REPLY_BYTES:
+            nonlocal size
+            chunks.append(chunk)
+            if (size := size + len(chunk)) > limits.REPLY_BYTES:
                 raise ReplyTooLarge
 
         await self._post(path, body, headers, take)
-        return bytes(data)
+        return b"".join(chunks)
 
     async def _post(
         self, path: str, body: bytes | None, headers: Mapping[str, str], take: Callable[[bytes], None]

@@ -48,7 +48,7 @@ class SGLang(TokenEngine):
 
     async def complete(self, call: EngineCall, prompt: bytes | None) -> tuple[bytes, bytes | None]:
         reply = await call.post(CHAT.path, input_ids=as_array(prompt) if prompt else None)
-        return take_ids(reply, "prompt_token_ids")
+        return take_ids(reply, "prompt_token_ids", prompt)
 
     def take(self, reply: Json, choice: Json) -> EngineTokens:
         choice.pop("prompt_token_ids", None)

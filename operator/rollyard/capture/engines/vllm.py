@@ -70,7 +70,7 @@ class VLLM(TokenEngine):
         transfer = call.field("kv_transfer_params")
         if prompt:
             transfer = as_dict(transfer) | {"prompt_token_ids": as_array(prompt)}
-        return take_ids(await call.post(CHAT.path, kv_transfer_params=transfer), "prompt_token_ids")
+        return take_ids(await call.post(CHAT.path, kv_transfer_params=transfer), "prompt_token_ids", prompt)
 
     def take(self, reply: Json, choice: Json) -> EngineTokens:
         reply.pop("prompt_token_ids", None)
