@@ -16,11 +16,9 @@ _CHECKS = (("ruff", "check"), ("ruff", "format", "--check"), ("lint-imports",), 
 _TEST_IMAGES = ("busybox", "nonroot")
 # A worker takes a whole file, so the longest must start first. The unit tests fill the gaps at the end.
 _LONGEST_FIRST = (
-    *("test_store_outage", "test_lifecycle", "test_llamacpp", "test_disruption"),
-    *("test_benchmark_scores", "test_agents", "test_opencode_context", "test_opencode_samples"),
-    *("test_curation", "test_copy_forms", "test_bundled_store", "test_endings", "test_starting"),
-    *("test_run_commands", "test_model_outcomes", "test_client", "test_benchmark", "test_tasks_check"),
-    *("test_builds", "test_tutorial", "test_results", "test_install", "test_doctor", "test_compose"),
+    *("test_store_outage", "test_results", "test_agents", "test_run_commands", "test_benchmark"),
+    *("test_tutorial", "test_starting", "test_client", "test_tasks_check", "test_builds", "test_regrade"),
+    *("test_model_outcomes", "test_tenancy", "test_disruption", "test_tampering", "test_endings"),
 )
 
 

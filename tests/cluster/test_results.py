@@ -171,7 +171,7 @@ def test_samples_are_exported_with_their_rewards(cluster, benchmark, tmp_path):
     assert "Last reply." in trained_text(passed)
     assert trained_text(broken) == ""
     stored = json.loads(cluster.store.get(f"{passed['artifacts']}/attempt-1/samples.jsonl"))
-    assert {key: passed[key] for key in stored} == stored
+    assert {key: passed[key] for key in stored} | {"sampling": json.loads(passed["sampling"])} == stored
 
 
 def test_a_killed_sidecars_calls_are_rebuilt_from_its_journal(cluster, doomed):

@@ -15,7 +15,7 @@ def test_a_killed_check_goes_on_and_keeps_the_candidate_that_passed(cluster, tmp
     write_task(tmp_path / "second", cluster.task_image, solve=scripts[0], files=candidates)
     write_task(tmp_path / "edited", cluster.task_image, solve="echo 41 > /app/answer")
     write_task(tmp_path / "unsolved", cluster.task_image, solve=None)
-    write_task(tmp_path / "unbuilt", None)
+    write_task(tmp_path / "windows", None, files={"task.toml": '[environment]\nos = "windows"\n'})
     write_task(tmp_path / "broken", cluster.task_image, grade=None)
     kept = f"{cluster.tenant['datasetPrefixes'][0]}/{unique('kept')}"
     arguments = ["tasks", "check", tmp_path, "--repeats=2", "--keep", kept, "-o", "json"]
@@ -39,7 +39,7 @@ def test_a_killed_check_goes_on_and_keeps_the_candidate_that_passed(cluster, tmp
         "second": ("Passed", "solution/candidates/2.sh"),
         "edited": ("WrongAnswer", "solution/solve.sh"),
         "unsolved": ("NoSolution", None),
-        "unbuilt": ("Ungraded", None),
+        "windows": ("Ungraded", None),
         "broken": ("Ungraded", None),
     }
     # Two first solutions, the second candidate twice, and nop twice.

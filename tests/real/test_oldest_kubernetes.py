@@ -13,7 +13,11 @@ from hack.dev.shell import CACHE, ROOT, run
 
 OLDEST = re.search(r"1\.\d+", yaml.safe_load((releases.CHART / "Chart.yaml").read_text())["kubeVersion"])[0]
 # Validation rules, the deletion of namespaces, and the ways in which a pod can end.
-FILES = ("test_resources", "test_lifecycle", "test_disruption")
+FILES = (
+    "tests/cluster/test_resources.py",
+    "tests/real/test_lifecycle.py",
+    "tests/cluster/test_disruption.py",
+)
 # Before 1.33 a namespace's ServiceAccounts can go before its pods, as the guide to operating says.
 NEEDS_ORDER = ("-k", "not operators_own_namespace")
 
@@ -47,7 +51,6 @@ def on_old_cluster(tmp_path_factory, tested):
 
 
 def test_the_cluster_tests_pass(on_old_cluster):
-    files = [f"tests/cluster/{name}.py" for name in FILES]
     on_old_cluster(
-        "-m", "pytest", "-q", "--tb=short", "--numprocesses=3", "--dist=loadfile", *NEEDS_ORDER, *files
+        "-m", "pytest", "-q", "--tb=short", "--numprocesses=3", "--dist=loadfile", *NEEDS_ORDER, *FILES
     )

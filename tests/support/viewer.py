@@ -1,6 +1,7 @@
 """Runs `rollyard view`, and walks through each of its views in a browser."""
 
 import contextlib
+import functools
 import io
 import os
 import signal
@@ -33,7 +34,8 @@ def viewing(cache, *arguments, env=None):
     """The process, with the address that it printed as its `url`."""
     command = [sys.executable, "-m", "rollyard", "view", "--port", "0", *map(str, arguments)]
     env = (env or os.environ) | {"XDG_CACHE_HOME": str(cache)}
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=env) as process:
+    heed = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background job ignores it
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=env, preexec_fn=heed) as process:
         try:
             process.url = process.stdout.readline().strip()
             assert process.url.startswith("http://127.0.0.1:")

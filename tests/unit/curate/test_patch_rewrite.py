@@ -1,4 +1,4 @@
-"""What patch does to one task. tests/cluster/test_copy_forms.py compares the results with real images."""
+"""What patch does to one task. tests/real/test_copy_forms.py compares the results with real images."""
 
 import json
 import subprocess

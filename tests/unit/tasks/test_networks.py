@@ -5,9 +5,9 @@ import pytest
 from rollyard.tasks.errors import TaskError
 
 LISTED = (
-    'network_mode = "allowlist"\nallowed_hosts = ["PyPI.org.", "*.a.org", "192.0.2.0/24", "2001:DB8:0::1"]\n'
+    'network_mode = "allowlist"\nallowed_hosts = ["Ex.org.", "*.a.org", "192.0.2.0/24", "2001:DB8:0::1"]\n'
 )
-HOSTS = ["example.org", "*.a.org", "192.0.2.0/24", "2001:db8::1"]
+HOSTS = ["ex.org", "*.a.org", "192.0.2.0/24", "2001:db8::1"]
 
 
 def reach(manifest):

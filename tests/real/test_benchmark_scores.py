@@ -117,6 +117,7 @@ def test_parallelism_is_reached_and_never_exceeded(run):
     for event in run.events:
         child = event["object"]
         over = event["type"] == "DELETED" or child["status"].get("phase") in TERMINAL_PHASES
+        over |= child["metadata"]["name"].startswith("control-")  # it runs in its waiting Rollout's place
         (unfinished.discard if over else unfinished.add)(child["metadata"]["uid"])
         peak = max(peak, len(unfinished))
     assert peak == PARALLELISM
@@ -124,7 +125,9 @@ def test_parallelism_is_reached_and_never_exceeded(run):
 
 def test_each_slot_ran_once_and_applying_it_again_runs_nothing(run):
     created = [event["object"]["metadata"]["name"] for event in run.events if event["type"] == "ADDED"]
-    assert len(created) == len(set(created)) == len(run.benchmark.slots()) == 60
+    assert len(created) == len(set(created)) == 61
+    assert len(run.benchmark.slots()) == 60
+    assert sum(name.startswith("control-") for name in created) == 1  # for the task whose grader fails
     assert max(event["object"]["status"].get("attempt", 0) for event in run.events) == 1
     assert run.benchmark.get()["status"]["completionTime"] == run.status["completionTime"]
 
