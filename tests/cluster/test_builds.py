@@ -50,9 +50,9 @@ def log_of(cluster, rollout):
 def first(cluster, tmp_path_factory):
     """One run of a repository on this machine, whose tasks are new to the cluster."""
     base, repository = registries.publish("busybox"), tmp_path_factory.mktemp("git")
-    head = f"FROM {base}\nLABEL run={unique('run')}\n"
     theirs = f"http://{nodes.choose().build_registry().address}/v2/builds/other/blobs/uploads/"
-    sound = head + (
+    sound = (
+        f"FROM {base}\nLABEL run={unique('run')}\n"
         "COPY half /opt/\n"
         "RUN <<END\n"
         "echo $((2 * $(cat /opt/half))) >/opt/answer && chown 1234 /opt/answer\n"
@@ -62,9 +62,10 @@ def first(cluster, tmp_path_factory):
     for name in ("sound", "same"):
         task(repository / name, sound, files={"environment/half": "21"})
     task(repository / "no-base", f"FROM localhost/rollyard/{unique('missing')}:1\n")
+    # It shares no step with `sound`: of two builds that make a step at once, the cache keeps only one's.
     task(
         repository / "hangs",
-        head + "RUN echo waiting && sleep 3600\n",
+        f"FROM {base}\nRUN echo waiting {unique('run')} && sleep 3600\n",
         "[environment]\nbuild_timeout_sec = 8\n",
     )
     commit, before = commit_all(repository), builds_so_far(cluster)
@@ -132,6 +133,8 @@ def test_a_name_in_a_registry_builds_nothing_again_and_its_manifest_applies(clus
 def test_a_longer_dockerfile_takes_the_layers_that_it_shares_from_the_cache(cluster, first, tmp_path):
     more = "USER 1234\nRUN --mount=type=cache,target=/cache echo 42 >/opt/answer\nUSER 0\n"
     dockerfile = (first.repository / "sound/environment/Dockerfile").read_text() + more
-    (rollout,) = run(cluster, task(tmp_path, dockerfile, files={"environment/half": "21"}))[1].values()
+    task(tmp_path, dockerfile, files={"environment/half": "21"})
+    (tmp_path / "environment/half").chmod(0o644)  # as git gave it, whatever the umask
+    (rollout,) = run(cluster, tmp_path)[1].values()
     assert rollout.wait("Completed")["reward"] == 1
     assert "PATH=/bin" not in log_of(cluster, rollout)
