@@ -3,7 +3,7 @@
 import errno
 import socket
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from rollyard.runner import protocol
 
@@ -38,8 +38,17 @@ class Channel:
         kind, size = protocol.HEADER.unpack(self._read(protocol.HEADER.size))
         return kind, self._read(size)
 
-    def incoming(self) -> Iterator[protocol.Frame]:
-        """The frames up to the next END."""
+    def pass_incoming(self, write: Callable[[Iterator[protocol.Frame]], None]) -> None:
+        """Hands `write` the frames up to the next END."""
+        frames = self._incoming()
+        try:
+            write(frames)
+        except (OSError, protocol.Refusal, RecursionError):
+            for _ in frames:  # the sidecar listens only once it has sent them all
+                pass
+            raise
+
+    def _incoming(self) -> Iterator[protocol.Frame]:
         while (frame := self.receive())[0] != protocol.END:
             yield frame
 

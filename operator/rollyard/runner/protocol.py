@@ -11,7 +11,8 @@ import struct
 
 TYPE_CHECKING = False  # importing typing would be a sixth of the runner's start
 if TYPE_CHECKING:
-    from typing import Any
+    from collections.abc import Iterator
+    from typing import Any, BinaryIO
 
 REQUEST, REPLY, ENTRY, DATA, END, OUTPUT, EXIT, MEMORY = range(8)
 
@@ -34,6 +35,13 @@ class Refusal(Exception):
 
 def frame(kind: int, payload: bytes = b"") -> bytes:
     return HEADER.pack(kind, len(payload)) + payload
+
+
+def read_frames(file: "BinaryIO") -> "Iterator[Frame]":
+    """The frames that were written to a file, one after the other."""
+    while header := file.read(HEADER.size):
+        kind, size = HEADER.unpack(header)
+        yield kind, file.read(size)
 
 
 def encode(fields: Fields) -> bytes:

@@ -211,13 +211,7 @@ class Verbs:
         clearing.remove(path, tolerant=True)
 
     def _receive(self, writer: Callable[[], writing.Copy]) -> None:
-        frames = self._channel.incoming()
-        try:
-            writer().write(frames)
-        except (OSError, Refusal, RecursionError):
-            for _ in frames:  # the sidecar listens only once it has sent them all
-                pass
-            raise
+        self._channel.pass_incoming(lambda frames: writer().write(frames))
 
     def _user(self, name: str | None) -> users.User | None:
         """None is the runner's own. Docker looks one up for each command. One that has gone is as it was."""

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from rollyard.runner import processes, protocol
 from rollyard.runner.changes import Baseline
 from rollyard.runner.channel import Channel
-from rollyard.runner.protocol import Fields, Frame, Refusal
+from rollyard.runner.protocol import Fields, Frame
 from rollyard.runner.replaying import Replay
 
 _PART_BYTES = 16 << 20
@@ -33,13 +33,7 @@ class WorkspaceVerbs:
         return {"more": False}
 
     def replay(self) -> None:
-        frames = self._channel.incoming()
-        try:
-            self._replay.write(frames)
-        except (OSError, Refusal, RecursionError):
-            for _ in frames:  # the sidecar listens only once it has sent them all
-                pass
-            raise
+        self._channel.pass_incoming(self._replay.write)
 
     def finish_replay(self) -> None:
         self._replay.finish()

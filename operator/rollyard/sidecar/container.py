@@ -100,9 +100,7 @@ class Container:
         mode: int | None = None,
     ) -> None:
         arguments = {"destination": destination, "name": source.name, "chown": chown, "mode": mode}
-        async with self.runner.sending("put", user=user, **arguments) as send:
-            for frame in Walk(str(source.resolve())):
-                await send(frame)
+        await self.runner.send("put", Walk(str(source.resolve())), user=user, **arguments)
 
     async def write(self, path: str, content: bytes, user: str | None) -> None:
         entry = {"path": "", "kind": "file", "mode": 0o644, "modified": time.time_ns()}
@@ -116,9 +114,7 @@ class Container:
     async def replace(self, source: Path, path: str) -> None:
         """Puts a file where an agent may have left anything, without writing through a link."""
         await self.remove(path)
-        async with self.runner.sending("mirror", destination=path) as send:
-            for frame in Walk(str(source)):
-                await send(frame)
+        await self.runner.send("mirror", Walk(str(source)), destination=path)
         await self.runner.ask("link")
 
     async def read(self, path: str, limit: int) -> bytes | str | None:

@@ -16,8 +16,7 @@ from rollyard.sidecar.errors import RunnerUnresponsive
 MAX_BYTES = 128 << 20  # each of these for the artifacts, for the agent's folder and for the grader's
 MAX_ENTRIES = 10_000
 OMITTED = "OMITTED.txt"
-
-_OVERLAP = 8 << 10  # longer than any secret, so that one is found across two chunks
+OVERLAP = 8 << 10  # longer than any secret, so that one is found across two chunks
 
 
 class Outputs:
@@ -82,8 +81,8 @@ class Outputs:
         if kind == protocol.DATA:
             self._bytes -= len(payload)
             clean = self._redact(self._held + payload)
-            self._content.write(clean[:-_OVERLAP])
-            self._held = clean[-_OVERLAP:]
+            self._content.write(clean[:-OVERLAP])
+            self._held = clean[-OVERLAP:]
         else:
             self._entries -= 1
             entry = protocol.decode(payload)

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import socket
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from pathlib import Path
 
 from rollyard.runner import protocol
@@ -87,6 +87,11 @@ class RunnerClient:
         async with self._within(TRANSFER_TIMEOUT):
             await self._request(verb, arguments)
             return await self._reply(sink)
+
+    async def send(self, verb: str, frames: Iterable[Frame], **arguments: object) -> None:
+        async with self.sending(verb, **arguments) as send:
+            for frame in frames:
+                await send(frame)
 
     @contextlib.asynccontextmanager
     async def sending(self, verb: str, **arguments: object) -> AsyncIterator[Sink]:

@@ -37,7 +37,4 @@ async def restore(container: Container, folder: str, archive: Path) -> None:
     await container.reset(folder)
     if archive.exists():
         with archive.open("rb") as file:
-            async with container.runner.sending("restore", destination=folder) as send:
-                while header := file.read(protocol.HEADER.size):
-                    kind, size = protocol.HEADER.unpack(header)
-                    await send((kind, file.read(size)))
+            await container.runner.send("restore", protocol.read_frames(file), destination=folder)

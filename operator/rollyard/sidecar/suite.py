@@ -91,9 +91,7 @@ def _snapshot_files(snapshot: Path) -> Iterator[tuple[str, bytes]]:
         return
     name, content = "", b""
     with snapshot.open("rb") as file:
-        while header := file.read(protocol.HEADER.size):
-            kind, size = protocol.HEADER.unpack(header)
-            payload = file.read(size)
+        for kind, payload in protocol.read_frames(file):
             if kind == protocol.DATA:
                 content += payload if name else b""
                 continue

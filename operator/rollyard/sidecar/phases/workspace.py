@@ -22,6 +22,7 @@ from rollyard.runner.protocol import Frame
 from rollyard.runner.reading import Walk
 from rollyard.sidecar.attempt import Attempt
 from rollyard.sidecar.errors import AttemptFailed, RunnerRefused
+from rollyard.sidecar.outputs import OVERLAP
 from rollyard.sidecar.transfers import persist
 from rollyard.storage import layout
 from rollyard.storage.store import NotFound
@@ -35,7 +36,6 @@ _NOT_WORK = ["/proc", "/sys", "/dev", "/rollyard"]
 _NOT_INPUTS = ("tests", "solution")
 _IDLE = {"sh", "bash", "dash", "ash", "sleep", "tail", "tini", "dumb-init"}  # what only keeps a container up
 _OF_THE_TESTS = (layout.REPORT, layout.GRADER_LOG, layout.OUTPUTS)
-_OVERLAP = 8 << 10  # longer than any secret, so that one is found across two frames
 
 
 async def baseline(attempt: Attempt, phase: Phase, _: PhaseResult) -> None:
@@ -64,7 +64,7 @@ async def _upload(attempt: Attempt, kept: Workspace) -> None:
 
     async def take(frame: Frame) -> None:
         nonlocal content, has_secret
-        content = content[-_OVERLAP:] + frame[1]
+        content = content[-OVERLAP:] + frame[1]
         has_secret |= attempt.outputs.has_secret(content)
         part.extend(protocol.frame(*frame))
 
@@ -105,10 +105,7 @@ async def restore(attempt: Attempt, phase: Phase, result: PhaseResult) -> None:
 
 async def _replay(attempt: Attempt, uri: str) -> None:
     part = io.BytesIO(gzip.decompress(await _persist(attempt, attempt.store.get, uri)))
-    async with attempt.sandbox.runner.sending("replay") as send:
-        while header := part.read(protocol.HEADER.size):
-            kind, size = protocol.HEADER.unpack(header)
-            await send((kind, part.read(size)))
+    await attempt.sandbox.runner.send("replay", protocol.read_frames(part))
 
 
 async def _copy_record(attempt: Attempt, folder: str) -> None:
