@@ -23,7 +23,7 @@ class ApiServer:
         self._network = network
         self.objects = defaultdict(dict)  # by kind, then name
         self.listeners = []  # each takes a kind, an event's type and the object
-        self.kubelet_answers = None  # takes a pod
+        self.read_log = None  # takes a pod
         self._versions = itertools.count(1)
         self._uids, self._dependents = set(), defaultdict(dict)
 
@@ -91,8 +91,8 @@ class ApiServer:
             case "GET", "" if not name:
                 items = list(self.objects[kind].values())
                 return {"metadata": {"resourceVersion": str(next(self._versions))}, "items": items}
-            case "GET", "log" if not self.kubelet_answers(self.get(kind, name)):
-                raise KubeError(500, "cannot reach the kubelet")
+            case "GET", "log":
+                return self.read_log(self.get(kind, name))
             case "GET", _:
                 return self.get(kind, name)
             case "POST", _:

@@ -4,7 +4,7 @@ import asyncio
 
 from rollyard.formats import codec
 from rollyard.formats.plan import Plan
-from rollyard.kube.client import PODS
+from rollyard.kube.client import PODS, KubeError
 from rollyard.util.timestamps import timestamp
 from tests.simulation.api import GRACE
 from tests.simulation.clock import now
@@ -32,7 +32,7 @@ class Kubelets:
         self.nodes = [Node(f"node-{number}") for number in range(6)]
         self.runs = {}
         world.api.listeners.append(self._heard)
-        world.api.kubelet_answers = lambda pod: self.runs[pod["metadata"]["uid"]].node.online.is_set()
+        world.api.read_log = lambda pod: self.runs[pod["metadata"]["uid"]].log()
 
     async def lose(self, node, seconds, how, *, excusable):
         """Takes a node away for a while. `excusable` says whether that is long enough to cost attempts."""
@@ -89,6 +89,13 @@ class PodRun:
         """As it does after an earlier absence. Nothing then shows how long another has lasted."""
         conditions = _conditions(self._pod) if self._pod else []
         return ("Ready", "False") in [(each["type"], each["status"]) for each in conditions]
+
+    def log(self):
+        if not self.node.online.is_set():
+            raise KubeError(500, "cannot reach the kubelet")
+        if not self._process:
+            raise KubeError(400, "the container is waiting to start")
+        return b""
 
     def mark_unready(self):
         self._add_condition("Ready", "False", "")

@@ -58,6 +58,7 @@ class PodFacts:
     containers: dict[str, ContainerFacts] = field(default_factory=dict)  # ours, the init container too
     has_services: bool = False
     service_exits: tuple[ServiceExit, ...] = ()
+    created_at: float = 0
     node: str = ""
     gates: tuple[str, ...] = ()
     unschedulable: PodCondition | None = None
@@ -138,6 +139,7 @@ def read_pod(pod: Object) -> PodFacts:
         containers=containers,
         has_services=bool(terms),
         service_exits=tuple(_service_exits(statuses, terms, containers.get(names.CAPTURE_CONTAINER))),
+        created_at=seconds(metadata.get("creationTimestamp")) or 0,
         node=spec.get("nodeName", ""),
         gates=tuple(gate["name"] for gate in spec.get("schedulingGates", ())),
         unschedulable=condition("PodScheduled", "False"),

@@ -33,6 +33,9 @@ class Obstacle(NamedTuple):
         return Failure(outcome=self.outcome, message=prefix + self.message, recoverable=self.recoverable)
 
 
+STILL_STARTING = Obstacle("Starting", "the pod is starting")
+
+
 def obstacle(pod: PodFacts) -> Obstacle:
     """For a pod that has not started."""
     if pod.gates:
@@ -51,7 +54,7 @@ def obstacle(pod: PodFacts) -> Obstacle:
         )
         blamed = {name: each for name, each in pod.containers.items() if name not in later}
     found = [each for name, container in blamed.items() if (each := _of_container(name, container))]
-    return max(found, key=lambda each: each.final, default=Obstacle("Starting", "the pod is starting"))
+    return max(found, key=lambda each: each.final, default=STILL_STARTING)
 
 
 def dead_runner(pod: PodFacts) -> tuple[float, Failure] | None:

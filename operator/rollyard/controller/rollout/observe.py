@@ -10,7 +10,7 @@ from rollyard.attempts.classify import is_graded
 from rollyard.attempts.controls import Control
 from rollyard.attempts.pod_facts import PodFacts, read_pod
 from rollyard.attempts.services import ServiceExit
-from rollyard.attempts.starting import GATED
+from rollyard.attempts.starting import GATED, STILL_STARTING, obstacle
 from rollyard.controller.rollout import controls
 from rollyard.controller.rollout.finalize import DELETED
 from rollyard.controller.rollout.progress import Over, Wait, is_young, progress
@@ -18,7 +18,7 @@ from rollyard.controller.rollout.view import RolloutView
 from rollyard.controller.runtime.context import Context
 from rollyard.formats.report import Report
 from rollyard.formats.result import Result
-from rollyard.kube.client import AGENT_SPECS, PODS, KubeError, Object
+from rollyard.kube.client import AGENT_SPECS, PODS, ROLLOUTS, KubeError, Object
 from rollyard.storage.store import Store, StoreError
 from rollyard.util.durations import parse_duration
 from rollyard.util.retry import retry
@@ -58,15 +58,20 @@ async def observe(context: Context, rollout: RolloutView, pod: Object | None) ->
     if attempt and (not facts or (isinstance(state, Over) and not facts.ended)):
         pod = await context.refresh(PODS, rollout.namespace, attempt.pod_name)
         facts = read_pod(pod) if pod else None
-        state = await _checked_progress(context, rollout, facts, attempt.pod_name) if facts else None
+        state = await _checked_progress(context, rollout, facts, pod) if pod and facts else None
     report_uri = artifacts.report(attempt.number if attempt else 1)
     if facts and isinstance(state, Wait):
         if facts.capture.state == "terminated" or (is_young(facts, context.now()) and not context.queue):
             report = await _peek(store, report_uri)
     elif (attempt or rollout.shares_folder) and not result:
         report = await store.load(report_uri, Report)
-        if report and report.control and report.agent and not is_graded(report):
-            folder, control = await controls.load(store, rollout)
+        if report and report.agent and not is_graded(report):
+            # This verdict rests on the pod too, which may have changed or gone since one was first reached.
+            if attempt and not facts:
+                await _check_still_open(context, rollout)
+            result = await store.load(artifacts.result, Result)
+            if report.control:
+                folder, control = await controls.load(store, rollout)
     if attempt and facts and facts.service_exits and (report or isinstance(state, Over)):
         facts = await _with_service_logs(context, rollout.namespace, attempt.pod_name, facts)
         state = _progress(context, rollout, facts) if isinstance(state, Over) and not facts.started else state
@@ -81,26 +86,47 @@ def _progress(context: Context, rollout: RolloutView, facts: PodFacts) -> Wait |
     return progress(facts, now, opened_at=opened_at, start_limit=rollout.start_limit, node_limit=node_limit)
 
 
-async def _checked_progress(context: Context, rollout: RolloutView, facts: PodFacts, pod: str) -> Wait | Over:
-    """Takes a node for lost only if its kubelet does not answer, which a request for a log tries.
+async def _checked_progress(
+    context: Context, rollout: RolloutView, facts: PodFacts, pod: Object
+) -> Wait | Over:
+    """Gives up on a pod whose status may be out of date only if its kubelet has no log of it either.
 
-    A node's brief absence marks its pods unready, and the kubelet does not always take that back.
+    A node's brief absence marks its pods unready, and the kubelet does not always take that back. After an
+    outage of the API server, a pod that has run for long is still Pending until its kubelet gets through.
     """
-    state = _progress(context, rollout, facts)
-    if facts.node_silent_since is None or isinstance(state, Wait):
+    state, due = _progress(context, rollout, facts), context.now() + _ASK_EVERY
+    if isinstance(state, Wait) or not state.failure:
         return state
-    path, query = PODS.path(rollout.namespace, pod), {"container": names.CAPTURE_CONTAINER, "limitBytes": "1"}
+    if facts.node_silent_since is not None and await _has_log(context, pod, names.CAPTURE_CONTAINER):
+        state = _progress(context, rollout, replace(facts, node_silent_since=None))
+        return state._replace(until=min(state.until or due, due)) if isinstance(state, Wait) else state
+    if facts.node and not facts.started and obstacle(facts) == STILL_STARTING:
+        *_, last = (each["name"] for each in pod["spec"]["containers"] if each["name"] in names.CONTAINERS)
+        if await _has_log(context, pod, last):
+            return Wait(STILL_STARTING.reason, STILL_STARTING.message, due)
+    return state
+
+
+async def _has_log(context: Context, pod: Object, container: str) -> bool:
+    """Whether the kubelet answers, and has started that container. Otherwise it says 400."""
+    path = PODS.path(pod["metadata"]["namespace"], pod["metadata"]["name"])
+    query = {"container": container, "limitBytes": "1"}
     ask = functools.partial(context.kube.send, "GET", f"{path}/log", params=query)
     try:
         async with asyncio.timeout(_KUBELET_SECONDS):
-            await retry(ask, when=lambda error: isinstance(error, KubeError), seconds=2)
+            await retry(
+                ask, when=lambda error: isinstance(error, KubeError) and error.status != 400, seconds=2
+            )
     except (KubeError, TimeoutError):
-        return state
-    state, due = (
-        _progress(context, rollout, replace(facts, node_silent_since=None)),
-        context.now() + _ASK_EVERY,
-    )
-    return state._replace(until=min(state.until or due, due)) if isinstance(state, Wait) else state
+        return False
+    return True
+
+
+async def _check_still_open(context: Context, rollout: RolloutView) -> None:
+    """An earlier leader may have read more in the pod than the report says, retried, and let the pod go."""
+    item = await context.refresh(ROLLOUTS, rollout.namespace, rollout.name)
+    if item and item["status"].get("attempt") != rollout.status.attempt:
+        raise KubeError(409, "the Rollout has gone on to another attempt")
 
 
 async def _with_service_logs(context: Context, namespace: str, pod: str, facts: PodFacts) -> PodFacts:

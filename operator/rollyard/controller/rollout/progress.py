@@ -44,7 +44,9 @@ def progress(
             return Over()
         return Wait("Stopping", "the pod is stopping", stopping_since + SETTLE_SECONDS, pod.started)
     if not pod.started:
-        return blocked_by(obstacle(pod), now, opened_at=opened_at, start_limit=start_limit)
+        # A pod gets its whole time, however long an outage or a quota kept it from being created.
+        began = max(opened_at, pod.created_at)
+        return blocked_by(obstacle(pod), now, opened_at=began, start_limit=start_limit)
     if pod.node_silent_since is not None:
         if now >= pod.node_silent_since + node_limit:
             message = f"the pod's node {pod.node} has not been ready for {format_duration(node_limit)}"

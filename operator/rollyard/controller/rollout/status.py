@@ -1,6 +1,6 @@
 """What a Rollout that has not ended says about itself, in its status and in Events."""
 
-from rollyard.attempts.starting import UNTIMED
+from rollyard.attempts.starting import STILL_STARTING, UNTIMED
 from rollyard.controller.pods.image_check import INSPECTING
 from rollyard.controller.pods.network_check import CHECKING
 from rollyard.controller.rollout.view import RolloutView
@@ -8,7 +8,7 @@ from rollyard.controller.runtime.context import Context
 from rollyard.controller.runtime.status import write_status
 from rollyard.kube.client import ROLLOUTS
 
-STARTING = "Starting", "the pod is starting"
+STARTING = STILL_STARTING.reason, STILL_STARTING.message
 STORE_DOWN = "StoreUnavailable"
 WAITING_FOR_CONTROL = "WaitingForControl"
 

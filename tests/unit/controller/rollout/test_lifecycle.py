@@ -10,7 +10,7 @@ from rollyard.formats.report import Report, Termination
 from rollyard.kube.client import PODS, ROLLOUTS, KubeError
 from rollyard.storage.layout import Artifacts
 from rollyard.util.timestamps import timestamp
-from tests.unit.attempts.reports import failure, report
+from tests.unit.attempts.reports import failure, phase, report
 from tests.unit.controller.rollout.world import now
 
 pytestmark = pytest.mark.looptime
@@ -19,6 +19,7 @@ OWNER = {"apiVersion": names.API_VERSION, "kind": "Benchmark", "name": "b", "uid
 IN_SLOT = {"annotations": {names.SLOT_ANNOTATION: "t0-a0-n0"}, "ownerReferences": [OWNER]}
 SLOT = Artifacts("s3://bucket/benchmarks/ns/b-12345678/slots/t0-a0-n0")
 PREEMPTED = {"conditions": [{"type": "DisruptionTarget", "status": "True", "reason": "Preemption"}]}
+WRECKED = report(phase("grade", "brokenByAgent"), grading=None)
 MODEL = {"name": "m", "baseURL": "http://model/v1", "engine": "vllm"}
 
 
@@ -95,6 +96,57 @@ async def test_time_behind_a_gate_is_not_time_spent_starting(world):
     assert world.status()["phase"] == "Pending"
     await asyncio.sleep(10)
     assert world.status()["outcome"] == "StartFailed"
+
+
+async def test_time_without_an_api_server_is_not_time_spent_starting(world):
+    world.refuse[PODS] = KubeError(503, "it is down")
+    await world.apply(retries=0, timeouts={"start": "1m"})
+    await asyncio.sleep(600)
+    world.refuse.clear()
+    world.restart()
+    await asyncio.sleep(55)
+    assert world.status()["phase"] == "Pending"
+    await asyncio.sleep(10)
+    assert world.status()["outcome"] == "StartFailed"
+
+
+@pytest.mark.parametrize(("has_started", "outcome"), [(True, "Completed"), (False, "StartFailed")])
+async def test_a_pod_whose_status_lags_is_kept_if_its_kubelet_has_started_it(world, has_started, outcome):
+    world.kubelet_answers = has_started
+    await world.apply(retries=0, timeouts={"start": "1m"})
+    pod = world.pod()
+    world.save(PODS, pod | {"spec": pod["spec"] | {"nodeName": "node"}})
+    await asyncio.sleep(200)
+    if world.names(PODS):
+        await world.end(report())
+    assert world.status()["outcome"] == outcome
+
+
+async def test_a_leader_that_is_behind_does_not_score_an_attempt_that_was_retried(world):
+    await world.apply()
+    await world.start()
+    behind = world.objects[ROLLOUTS, "r"]
+    await world.end(WRECKED, **PREEMPTED)
+    assert world.status()["attempt"] == 2
+    current, pod = world.objects[ROLLOUTS, "r"], world.objects.pop((PODS, world.pod()["metadata"]["name"]))
+    world.objects[ROLLOUTS, "r"] = behind
+    world.restart()  # its cache has the Rollout as it was, and neither pod
+    world.objects |= {(ROLLOUTS, "r"): current, (PODS, pod["metadata"]["name"]): pod}
+    await asyncio.sleep(5)
+    await world.end(report())
+    assert ending(world) == ("Succeeded", "Completed", 1, 2)
+
+
+async def test_a_stored_result_stands_though_its_pod_is_disrupted_afterwards(world):
+    await world.apply()
+    await world.start()
+    world.crash_after = len(world.writes) + 1
+    restart, world.restart = world.restart, world.stop
+    await world.end(WRECKED)
+    await world.end(**PREEMPTED)
+    restart()
+    await asyncio.sleep(5)
+    assert (ending(world), len(world.created)) == (("Failed", "SandboxLost", 0, 1), 1)
 
 
 async def test_a_quota_is_waited_out(world):

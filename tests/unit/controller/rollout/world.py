@@ -159,6 +159,7 @@ class World:
     def save(self, kind, item):
         item, version = copy.deepcopy(item), next(self._versions)
         born = {"namespace": "ns", "uid": f"{version:05x}-uid", "generation": 1}
+        born["creationTimestamp"] = timestamp(now())
         metadata = item["metadata"] = born | item["metadata"] | {"resourceVersion": str(version)}
         item.setdefault("status", {})
         if "deletionTimestamp" in metadata and not metadata.get("finalizers"):
