@@ -81,17 +81,17 @@ def paused_engine(given):
 
 
 def earlier(given):
-    """One no-op rollout here and at --revision. The kubelet's ticks round each time, so means count too.
+    """One no-op rollout, or --size at once, here and at --revision. The kubelet ticks, so means count too.
 
     A release's first rollout of an image waits for the image to be inspected, and is given apart.
     """
+    count = given.size or 1
     with rollouts.bench() as ours, rollouts.bench(revision=given.revision) as theirs:
-        first, *runs = (
-            {"now": ours.rollyard(1), "then": theirs.rollyard(1)} for _ in range(1 + given.repeats * 4)
-        )
+        sizes = [1] + [count] * given.repeats * (4 if count == 1 else 1)
+        first, *runs = ({"now": ours.rollyard(size), "then": theirs.rollyard(size)} for size in sizes)
     found = medians(runs)
     means = {side: statistics.mean(run[side]["seconds"] for run in runs) for side in found}
-    label = f"one rollout, times {given.revision}'s"
+    label = f"{count} at once, times {given.revision}'s"
     return found, [
         (f"{label}, by medians", found["now"]["seconds"] / found["then"]["seconds"], 1.1),
         (f"{label}, by means", means["now"] / means["then"], 1.1),
