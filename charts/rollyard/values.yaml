@@ -8,8 +8,9 @@ imagePullSecrets: []
 
 # The default toolchain image of each preset, such as {opencode: registry.example.com/opencode:1}.
 toolchains: {}
-# Copy works everywhere. ImageVolume skips the copy, on clusters that have image volumes.
-toolchainDelivery: Copy
+# Copy works everywhere, and ImageVolume skips the copy. `auto` takes that if every node has image volumes
+# when Helm runs, which `helm template` cannot see.
+toolchainDelivery: auto
 
 # kubernetes, openshift or autopilot (GKE's). `auto` tells them apart by their APIs, which `helm template`
 # cannot see.

@@ -147,7 +147,7 @@ class Values(ApiModel):
     image: OwnImage
     image_pull_secrets: list[Name]
     toolchains: dict[ModelPresetName, Image]
-    toolchain_delivery: Literal["Copy", "ImageVolume"]
+    toolchain_delivery: Literal["auto", "Copy", "ImageVolume"]
     platform: Literal["auto", "kubernetes", "openshift", "autopilot"]
     max_pod_disk: Annotated[str, StringConstraints(pattern=r"^([1-9][0-9]*[GT]i?)?$")]
     crds: Crds

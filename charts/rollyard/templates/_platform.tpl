@@ -7,6 +7,29 @@
 {{- end -}}
 {{- end }}
 
+{{/* Copy or ImageVolume. Only whoever may install CRDs is sure to have the right to list nodes. */}}
+{{- define "rollyard.toolchainDelivery" -}}
+{{- if ne .Values.toolchainDelivery "auto" }}{{ .Values.toolchainDelivery }}
+{{- else if and .Values.crds.install (eq (include "rollyard.platform" .) "kubernetes") }}
+  {{- include "rollyard.deliveryOn" (lookup "v1" "Node" "" "").items }}
+{{- else }}Copy
+{{- end -}}
+{{- end }}
+
+{{/* The best delivery that all of these nodes have. A kubelet has image volumes on by default from 1.35. */}}
+{{- define "rollyard.deliveryOn" -}}
+{{- $oldest := dict "containerd" "2.1" "cri-o" "1.33" -}}
+{{- $able := not (empty .) -}}
+{{- range . -}}
+  {{- $kubelet := dig "status" "nodeInfo" "kubeletVersion" "" . | regexFind "[0-9]+[.][0-9]+" | default "0" -}}
+  {{- $runtime := dig "status" "nodeInfo" "containerRuntimeVersion" "" . | splitList "://" -}}
+  {{- $version := last $runtime | regexFind "[0-9]+[.][0-9]+" | default "0" -}}
+  {{- $needed := get $oldest (first $runtime) -}}
+  {{- $able = and $able $needed (semverCompare ">=1.35" $kubelet) (semverCompare (print ">=" $needed) $version) -}}
+{{- end -}}
+{{- if $able }}ImageVolume{{ else }}Copy{{ end -}}
+{{- end }}
+
 {{/* The labels and annotations that keep a mesh's proxy out of a pod. Rollout pods have none to talk to. */}}
 {{- define "rollyard.noMeshLabels" -}}
 sidecar.istio.io/inject: "false"

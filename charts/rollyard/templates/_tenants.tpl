@@ -66,9 +66,10 @@
 
 {{/* api.settings.Settings. */}}
 {{- define "rollyard.settings" -}}
-{{- $settings := pick .Values "imagePullSecrets" "toolchains" "toolchainDelivery" "defaults" "captureResources" "nodeLostAfter" "keepFinished" "inspectImages" -}}
+{{- $settings := pick .Values "imagePullSecrets" "toolchains" "defaults" "captureResources" "nodeLostAfter" "keepFinished" "inspectImages" -}}
 {{- $_ := set $settings "image" (include "rollyard.image" .) -}}
 {{- $_ := set $settings "imagePullPolicy" .Values.image.pullPolicy -}}
+{{- $_ := set $settings "toolchainDelivery" (include "rollyard.toolchainDelivery" .) -}}
 {{- $_ := set $settings "storeRetryFor" .Values.store.retryFor -}}
 {{- $_ := set $settings "networkPolicy" (pick .Values.networkPolicy "enabled" "allowUnenforced") -}}
 {{- $_ := set $settings "builds" (omit .Values.builds "repository" "secretName" "extraEgress") -}}

@@ -1,10 +1,12 @@
 """The chart on clusters that differ from ours, as far as rendered manifests show."""
 
 import json
+import shutil
 
 import pytest
 
-from hack.dev.shell import DevError
+from hack.dev.releases import CHART
+from hack.dev.shell import DevError, run
 from rollyard.api.settings import Installation, Settings
 from rollyard.controller.pods.platforms import full_name
 
@@ -88,3 +90,33 @@ def test_each_namespace_builds_into_a_repository_of_its_own(render, default):
 def test_a_bad_repository_is_refused(render, values, complaint):
     with pytest.raises(DevError, match=f"(?s)failed:.*{complaint}"):
         render(values)
+
+
+NEW = ("v1.35.1-eks-3abbec1", "containerd://2.1.5")
+
+
+@pytest.mark.parametrize(
+    ("nodes", "delivery"),
+    [
+        ([NEW, ("v1.36.0+k3s1", "containerd://2.10.0-k3s1"), ("v1.35.0", "cri-o://1.35.0")], "ImageVolume"),
+        ([("v1.34.3", "containerd://2.2.0"), NEW], "Copy"),
+        ([NEW, ("v1.35.0", "containerd://2.0.6")], "Copy"),
+        ([NEW, ("v1.35.0", "docker://28.5.1")], "Copy"),
+        ([NEW, ("", "")], "Copy"),
+        ([], "Copy"),
+    ],
+)
+def test_toolchains_are_mounted_only_if_every_node_has_image_volumes(tmp_path, nodes, delivery):
+    """`helm template` looks nothing up, so a chart of one line hands the nodes to that template."""
+    (templates := tmp_path / "templates").mkdir()
+    shutil.copy(CHART / "Chart.yaml", tmp_path)
+    shutil.copy(CHART / "templates/_platform.tpl", templates)
+    (templates / "out.yaml").write_text('delivery: {{ include "rollyard.deliveryOn" .Values.nodes }}')
+    infos = [{"kubeletVersion": kubelet, "containerRuntimeVersion": runtime} for kubelet, runtime in nodes]
+    values = json.dumps({"nodes": [{"status": {"nodeInfo": info}} for info in infos]})
+    assert run("helm", "template", tmp_path, "--values", "-", stdin=values).split()[-1] == delivery
+
+
+def test_toolchains_are_copied_where_the_nodes_cannot_be_seen_unless_the_values_say(render, default):
+    assert default.settings["toolchainDelivery"] == "Copy"
+    assert render({"toolchainDelivery": "ImageVolume"}).settings["toolchainDelivery"] == "ImageVolume"

@@ -24,7 +24,8 @@ def add_toolchain(spec: Object, image: str, settings: Settings) -> None:
     """Makes the image's /toolchain appear in the sandbox, read-only, in the way that the chart chose."""
     containers = {container["name"]: container for container in spec["containers"]}
     capture, sandbox = containers[names.CAPTURE_CONTAINER], containers[names.SANDBOX_CONTAINER]
-    if settings.toolchain_delivery == "ImageVolume":
+    # A node's versions say nothing of what a runtime such as gVisor or Kata can mount.
+    if settings.toolchain_delivery == "ImageVolume" and "runtimeClassName" not in spec:
         source = {"reference": image, "pullPolicy": settings.image_pull_policy}
         spec["volumes"] += [{"name": "toolchain", "image": source}, {"name": "root", "emptyDir": {}}]
         _link_to_image(capture, sandbox)

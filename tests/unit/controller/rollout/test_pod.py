@@ -38,7 +38,8 @@ def build(tmp_path):
     )
     settings.namespaces[0].store.url = f"file://{tmp_path}"
 
-    async def build(name="hello", files=None, **spec):
+    async def build(name="hello", files=None, delivery="Copy", **spec):
+        settings.toolchain_delivery = delivery
         task = {"image": "task", "instruction": "Do it", "files": {"tests/test.sh": "true"} | (files or {})}
         item = {
             "metadata": {"namespace": "team", "name": name, "uid": "0123456789"},
@@ -67,6 +68,13 @@ async def test_only_capture_is_given_secrets(build):
         "capture"
     ]
     assert pod["spec"]["automountServiceAccountToken"] is False
+
+
+@pytest.mark.parametrize(("pod", "copied"), [({}, False), ({"runtimeClassName": "gvisor"}, True)])
+async def test_a_toolchain_is_an_image_volume_only_under_the_nodes_own_runtime(build, pod, copied):
+    built = await build(agent={"preset": "opencode", "model": MODEL}, pod=pod, delivery="ImageVolume")
+    assert ("toolchain" in containers(built)) == copied
+    assert any("image" in volume for volume in built["spec"]["volumes"]) != copied
 
 
 async def test_the_sandbox_can_write_to_no_volume_that_another_container_reads(build):
