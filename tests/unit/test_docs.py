@@ -45,6 +45,12 @@ def test_links_lead_to_a_file_and_a_heading_in_it(page):
     assert broken == []
 
 
+@every_page
+def test_every_row_is_in_a_table(page):
+    tables = re.findall(r"(?:^\|.*\n)+", prose(page), re.MULTILINE)
+    assert [table for table in tables if not re.match(r".*\n\| ---", table)] == []
+
+
 def test_the_readme_leads_to_every_page():
     readme = ROOT / "README.md"
     assert set(PAGES) - {file for file, _ in links(readme)} == {readme}
