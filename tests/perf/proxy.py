@@ -22,6 +22,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from unittest import mock
 
 from hack.dev import builders, nodes, releases
 from hack.dev.api import until
@@ -29,6 +30,7 @@ from hack.dev.shell import CACHE, ROOT, locked, run
 from rollyard.capture.access import ModelSecrets
 from rollyard.capture.recording import Recording
 from rollyard.formats.capture import CaptureConfig, ModelConfig
+from rollyard.formats.pod import MALLOC_VARIABLES
 from rollyard.record.journal import Journal
 from rollyard.storage.store import Store
 from rollyard.util.redaction import Redactor
@@ -216,7 +218,8 @@ def _ours(base_url, folder):
     """The sidecar's Recording in Tokens mode, journalling and uploading as it goes."""
     port = free_port(LOOPBACK)
     process = multiprocessing.get_context("spawn").Process(target=_record, args=(base_url, folder, port))
-    process.start()
+    with mock.patch.dict(os.environ, MALLOC_VARIABLES):  # as in its pod
+        process.start()
     try:
         until(lambda: _listening(LOOPBACK, port), "the proxy to listen", 60)
         yield port

@@ -2,8 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator, Mapping
-from io import BytesIO
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 
 import aiohttp
 import msgspec
@@ -165,9 +164,9 @@ class ModelClient:
         self, path: str, body: bytes | None, headers: Mapping[str, str], take: Callable[[bytes], None]
     ) -> None:
         self._session = self._session or _new_session(self._model, self._secrets)
-        payload = (
-            body if body is None or len(body) <= limits.MIB else BytesIO(body)
-        )  # which is sent in pieces
+        payload: bytes | AsyncIterator[memoryview] | None = body
+        if body and len(body) > limits.MIB:
+            payload, headers = _pieces(body), {**headers, "Content-Length": str(len(body))}
         try:
             async with self._session.request(
                 "GET" if body is None else "POST",
@@ -225,6 +224,12 @@ def _new_session(model: ModelConfig, secrets: ModelSecrets) -> aiohttp.ClientSes
         cookie_jar=aiohttp.DummyCookieJar(),
         read_bufsize=limits.MIB,
     )
+
+
+async def _pieces(body: bytes) -> AsyncIterator[memoryview]:
+    """Written whole, a large body would be copied into the connection's buffer."""
+    for start in range(0, len(body), limits.MIB):
+        yield memoryview(body)[start : start + limits.MIB]
 
 
 def _is_keep_alive(chunk: bytes) -> bool:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import dataclasses
 import functools
 import logging
 from collections.abc import Iterator
@@ -11,7 +12,7 @@ from msgspec.structs import replace
 from rollyard.capture import limits
 from rollyard.capture.echoes import Echoes, PastCall, said, spelling
 from rollyard.capture.engines.base import EngineCall, EngineTokens, TokenEngine
-from rollyard.capture.engines.ids import as_ids
+from rollyard.capture.engines.ids import IdCounter, as_ids
 from rollyard.capture.faults import Fault, FaultKind
 from rollyard.capture.outgoing import Completion
 from rollyard.capture.splice import Splice, SpliceCause, SpliceDoubt, Splicer
@@ -39,6 +40,7 @@ class Sampler:
         self._engine = engine
         self._echoes = None if continuation == "Rerender" else Echoes()
         self._splicer = Splicer(keep_reasoning=continuation == "SpliceAll")
+        self._counter = IdCounter()
         self._versions = WeightVersions(engine)
         self._lasting: SpliceCause | None = None  # why this server can splice nothing
         self._follows: dict[bool, bool] = {}  # whether logprobs allow for the sampling, by `constrained`
@@ -51,6 +53,7 @@ class Sampler:
     async def sample(self, call: EngineCall) -> Completion:
         """Raises as a reply's reader does, or a Fault."""
         past, splice, cause = await self._plan(call)
+        call = dataclasses.replace(call, known_ids=splice.rendered) if splice else call
         before = await self._versions.before(call.fetch)
         spliced = splice is not None and splice.prompt != splice.rendered
         ids = splice.prompt if splice and spliced else await self._plain_ids(call, splice)
@@ -95,7 +98,7 @@ class Sampler:
             return past, None, self._lasting or SpliceCause.MEDIA
         if not self._engine.takes_ids(call):
             return past, None, SpliceCause.CONSTRAINED
-        render = functools.partial(self._engine.render, call)
+        render = functools.partial(self._engine.render, dataclasses.replace(call, known_ids=past.rendered))
         try:
             return past, await self._splicer.splice(past, echo, call.request.history or [], render), None
         except SpliceDoubt as doubt:
@@ -123,7 +126,7 @@ class Sampler:
         reply = reader.finish()
         choice = objects(reply.body["choices"])[0]
         found = self._engine.take(reply.body, choice)
-        sampled = self._engine.check(prompt, found, reply.ending)
+        sampled = self._engine.check(prompt, self._counter.count(prompt or b""), found, reply.ending)
         if call.request.field("logprobs") is not True:
             choice["logprobs"] = None
         return Completion(reply.body, b"", reply.ending), found, sampled

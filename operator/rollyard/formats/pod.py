@@ -4,6 +4,8 @@ import zlib
 
 PLAN_VARIABLE = "ROLLYARD_PLAN"
 STORED_PLAN_VARIABLE = "ROLLYARD_STORED_PLAN"  # in its place, for a plan that is too large
+# For the sidecar. glibc would give a long call's buffers back to the kernel, and fault them in for the next.
+MALLOC_VARIABLES = {"MALLOC_MMAP_THRESHOLD_": str(4 << 20), "MALLOC_TRIM_THRESHOLD_": str(16 << 20)}
 
 PROXY_PORT = 47800
 PROXY_HOST = "127.0.0.1"

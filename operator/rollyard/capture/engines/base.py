@@ -30,6 +30,7 @@ class EngineCall:
     fetch: Fetch
     request: Request
     overrides: Json
+    known_ids: bytes = b""  # with which its rendering probably begins
 
     def field(self, name: str) -> Any:
         return self.overrides[name] if name in self.overrides else self.request.field(name)
@@ -116,13 +117,13 @@ class TokenEngine(abc.ABC):
         """The parameters of a request that are not neutral."""
         return {name for name, value in self.neutral.items() if field(name) not in (None, value)}
 
-    def check(self, prompt: bytes | None, found: EngineTokens, ending: Ending) -> Sampled:
+    def check(self, prompt: bytes | None, length: int, found: EngineTokens, ending: Ending) -> Sampled:
         if not prompt:
             raise self._missing("no token ids for the prompt")
         output = found.output
         if not isinstance(output, list) or not all(type(token) is int and token >= 0 for token in output):
             raise self._missing("no token ids for its reply")
-        counts, reported = (prompt.count(b","), len(output)), (ending.input_tokens, ending.output_tokens)
+        counts, reported = (length, len(output)), (ending.input_tokens, ending.output_tokens)
         if counts != reported:
             raise self._missing(
                 "{} prompt and {} output token ids, but reported {} and {} tokens".format(*counts, *reported)
@@ -131,11 +132,11 @@ class TokenEngine(abc.ABC):
             float(v) if isinstance(v, int | float) and math.isfinite(v) else None for v in found.logprobs
         ]
         logprobs += [None] * (len(output) - len(logprobs))
-        return Sampled(prompt, counts[0], output, logprobs[: len(output)])
+        return Sampled(prompt, length, output, logprobs[: len(output)])
 
-    def _rendered(self, data: bytes) -> bytes:
+    def _rendered(self, call: EngineCall, data: bytes) -> bytes:
         """The ids in an answer from /tokenize."""
-        if ids := take_ids(data, "tokens")[1]:
+        if ids := take_ids(data, "tokens", call.known_ids)[1]:
             return ids
         raise self._missing("no token ids for the prompt")
 

@@ -64,7 +64,9 @@ class LlamaCpp(TokenEngine):
         text = await native.template(
             call, messages=messages, **{} if reply else {"add_generation_prompt": False}
         )
-        return self._rendered(await call.ask("/tokenize", content=text, add_special=True, parse_special=True))
+        return self._rendered(
+            call, await call.ask("/tokenize", content=text, add_special=True, parse_special=True)
+        )
 
     async def complete(self, call: EngineCall, prompt: bytes | None) -> tuple[bytes, bytes | None]:
         if prompt:

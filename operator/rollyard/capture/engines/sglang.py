@@ -44,11 +44,11 @@ class SGLang(TokenEngine):
     async def render(self, call: EngineCall, messages: Sequence[Any], *, reply: bool = True) -> bytes:
         """Without `add_generation_prompt`, /tokenize renders a request as the chat route does."""
         changes = {"messages": messages, "add_generation_prompt": None if reply else False, "prompt": None}
-        return self._rendered(await call.post("/tokenize", **changes))
+        return self._rendered(call, await call.post("/tokenize", **changes))
 
     async def complete(self, call: EngineCall, prompt: bytes | None) -> tuple[bytes, bytes | None]:
         reply = await call.post(CHAT.path, input_ids=as_array(prompt) if prompt else None)
-        return take_ids(reply, "prompt_token_ids", prompt)
+        return take_ids(reply, "prompt_token_ids", prompt or call.known_ids)
 
     def take(self, reply: Json, choice: Json) -> EngineTokens:
         choice.pop("prompt_token_ids", None)

@@ -64,13 +64,14 @@ class VLLM(TokenEngine):
             chat_template_kwargs=variables | as_dict(call.field("chat_template_kwargs")),
             **{name: call.field(name) for name in _FOR_THE_TEMPLATE},
         )
-        return self._rendered(answer)
+        return self._rendered(call, answer)
 
     async def complete(self, call: EngineCall, prompt: bytes | None) -> tuple[bytes, bytes | None]:
         transfer = call.field("kv_transfer_params")
         if prompt:
             transfer = as_dict(transfer) | {"prompt_token_ids": as_array(prompt)}
-        return take_ids(await call.post(CHAT.path, kv_transfer_params=transfer), "prompt_token_ids", prompt)
+        reply = await call.post(CHAT.path, kv_transfer_params=transfer)
+        return take_ids(reply, "prompt_token_ids", prompt or call.known_ids)
 
     def take(self, reply: Json, choice: Json) -> EngineTokens:
         reply.pop("prompt_token_ids", None)

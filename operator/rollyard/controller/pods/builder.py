@@ -132,6 +132,7 @@ def _capture(plan: Plan, variable: Object, settings: Settings, tenant: Tenant) -
     env: list[Object] = [
         variable,
         {"name": "TMPDIR", "value": paths.WORK_DIR},
+        *({"name": name, "value": value} for name, value in paths.MALLOC_VARIABLES.items()),
     ]
     mounts = [mount("runner", paths.RUNNER_DIR), mount("work", paths.WORK_DIR)]
     if any(each.name == GRADER for each in plan.containers):
