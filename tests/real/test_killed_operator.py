@@ -78,7 +78,8 @@ class Witness:
 
 @pytest.fixture(scope="module")
 def release(private_release):
-    release = private_release(name="chaos")
+    # Each life of the operator would go on inspecting the image, and it would seldom get to a rollout.
+    release = private_release({"inspectImages": False}, name="chaos")
     release.patch("Deployment", "rollyard-operator", {"spec": {"replicas": 0}})
     until(lambda: not release.operator_pods(), "the chart's operator to go")
     return release
@@ -118,13 +119,15 @@ def chaos(release, operator):
         operator.kill()
         witness.catch_up()
 
+    def spared():
+        return [pod for pod in pods(release) if "deletionTimestamp" not in pod["metadata"]]
+
+    def unfinished():
+        return [pod for pod in spared() if pod["status"]["phase"] not in ("Succeeded", "Failed")]
+
     # Whatever has a pod now must finish with no operator at all.
-    until(
-        lambda: all(pod["status"]["phase"] in ("Succeeded", "Failed") for pod in pods(release)),
-        "the pods",
-        300,
-    )
-    alone = [pod for pod in pods(release) if "deletionTimestamp" not in pod["metadata"]]
+    until(lambda: not unfinished(), "the pods", 300, lambda: str(unfinished()))
+    alone = spared()
     operator.start()
     until(lambda: witness.catch_up() or ended() == ROLLOUTS, "every rollout", 300, operator.log.read_text)
     until(lambda: not pods(release), "every pod to go", 120, lambda: str(pods(release)))
