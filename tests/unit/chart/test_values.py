@@ -7,6 +7,7 @@ import yaml
 
 from hack.dev.shell import ROOT, DevError
 from rollyard.api.settings import Settings, Tenant
+from rollyard.controller.runtime.metrics import Metrics
 
 OWN_STORE = {"bundled": {"enabled": False}}
 
@@ -133,9 +134,12 @@ def test_only_several_replicas_get_a_disruption_budget(render, default):
     assert render({"operator": {"replicas": 2}}).all("PodDisruptionBudget")[0]["spec"]["maxUnavailable"] == 1
 
 
-def test_the_alerts_and_the_dashboard_use_only_metrics_that_the_operator_has(render):
-    from rollyard.controller.runtime.metrics import Metrics
+def test_every_counter_starts_at_0_so_that_a_rate_sees_its_first_count():
+    counters = [metric for metric in Metrics(["home"]).registry.collect() if metric.type == "counter"]
+    assert [metric.name for metric in counters if not metric.samples] == []
 
+
+def test_the_alerts_and_the_dashboard_use_only_metrics_that_the_operator_has(render):
     rendered = render(
         {"monitoring": {part: {"enabled": True} for part in ("serviceMonitor", "alerts", "dashboard")}}
     )

@@ -2,6 +2,7 @@
 
 from collections import Counter as Tally
 from collections.abc import Iterable
+from itertools import product
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
@@ -10,6 +11,8 @@ from rollyard.formats.result import Result
 from rollyard.kube.client import Object
 
 _PHASES = ("Pending", "Running", "Succeeded", "Failed", "Cancelled")
+_KINDS = ("Rollout", "Benchmark")
+_ERROR_REASONS = ("api", "store", "bug")
 _BUCKETS = (0.5, 1, 2, 5, 10, 30, 60, 120, 300, 600, 1200, 1800, 3600, 7200)
 
 
@@ -46,7 +49,11 @@ class Metrics:
             "rollyard_reconcile_seconds", "Time in a reconcile.", ("kind",), registry=registry
         )
         # A series that first appears at 1 is invisible to rate(), so each starts at 0.
+        for kind, reason in product(_KINDS, _ERROR_REASONS):
+            self.errors.labels(kind, reason)
         for namespace in namespaces:
+            for direction in ("input", "output"):
+                self._tokens.labels(namespace, direction)
             for outcome, rule in RULES.items():
                 self._ended.labels(namespace, outcome, rule.cause)
                 if rule.retry != Retry.NO:
