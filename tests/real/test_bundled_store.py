@@ -1,6 +1,7 @@
 """The bundled store gives nothing away without keys, and keeps its data across an uninstall."""
 
 import json
+import re
 
 import httpx
 import pytest
@@ -57,6 +58,12 @@ def test_the_right_to_port_forward_does_not_open_the_stores_inner_ports(cluster,
         url = cluster.forward(f"pod/{POD}", port)
         statuses = {path: httpx.get(url + path, trust_env=False, timeout=30).status_code for path in paths}
         assert min(statuses.values()) >= 400, f"port {port} answered {statuses}"
+
+
+def test_each_part_of_the_store_connects_to_its_master_once(cluster):
+    """A second connection can have its channel closed by the first one's end, and then it spins."""
+    log = cluster.kubectl("logs", POD, "-c", "seaweedfs").stdout
+    assert sorted(re.findall(r"\+ client \.(filer|s3)@", log)) == ["filer", "s3"]
 
 
 @pytest.fixture

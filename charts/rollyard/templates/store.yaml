@@ -60,6 +60,9 @@ spec:
             - -ip=127.0.0.1
             - -ip.bind=127.0.0.1
             - -disableHttp
+            # The default, but spelt out. Otherwise 4.18 redirects its own parts to the same master under another
+            # name, and one that reconnects too quickly keeps a core busy for good.
+            - -master.port.grpc=19333
             - -master.telemetry=false
             - -master.volumeSizeLimitMB=256
             - -volume.max=0
