@@ -22,7 +22,7 @@ def test_nothing_is_lost_doubled_wrongly_scored_or_left_behind(tested):
     with ProcessPoolExecutor(mp_context=get_context("spawn"), initializer=collect_rarely) as pool:
         for each in pool.map(simulate, range(math.ceil(ROLLOUTS / ROLLOUTS_PER_SEED))):
             broken, outcomes, faults = broken + each.broken, outcomes + each.outcomes, faults + each.faults
-    assert broken == [], "to replay one: python -m tests.simulation SEED"
+    assert broken == [], "\n".join([*broken, "to replay one: python -m tests.simulation SEED"])
     assert outcomes.total() > 0.95 * ROLLOUTS  # a Rollout that is deleted before it has a pod has no result
     assert all(faults[f"{service}: {fault}"] for service in ("api", "store") for fault in CALL_FAULTS)
     tested("the simulation", f"{outcomes.total():,} results, {faults.total():,} faults")

@@ -95,6 +95,8 @@ class Witness(logging.Handler):
         for run in runs:
             number, sidecar = run.sidecar.plan.attempt, run.sidecar
             self._expect(reports[number] or excused, "doubled", f"{run.name} can still commit")
+            if sidecar.committed:
+                self._expect(authors.get(number) is run, "lost", run.name, "committed, yet", reports[number])
             hurt = excused or any(
                 each.disturbed or each.sidecar.store.failed
                 for each in runs

@@ -13,6 +13,7 @@ from tests.simulation.sidecar import Sidecar
 
 NOTICED_AFTER = 40  # a node's silence, by the node controller
 EVICTED_AFTER = NOTICED_AFTER + 300
+LAG = 15  # from a node's return until its pods' statuses are current
 
 
 class Node:
@@ -39,7 +40,7 @@ class Kubelets:
         node.online.clear()
         node.reaches_store = how == "control plane"
         for run in list(node.pods.values()):
-            run.disturbed |= excusable or how == "power" or run.looks_unready
+            run.disturbed |= excusable or how == "power" or run.looks_unready or run.looks_late(seconds)
             if how == "power":
                 run.link.kill()
         began = now()
@@ -71,7 +72,7 @@ class PodRun:
     """One pod on its node. `disturbed` says that a fault gave the operator a reason to give it up."""
 
     def __init__(self, world, pod, node):
-        self._world, self.node = world, node
+        self._world, self.node, self._created = world, node, now()
         self.name, self.uid = pod["metadata"]["name"], pod["metadata"]["uid"]
         self._containers = [each["name"] for each in pod["spec"]["containers"]]
         plan = codec.decode(pod["spec"]["containers"][0]["env"][0]["value"], Plan, self.name)
@@ -89,6 +90,11 @@ class PodRun:
         """As it does after an earlier absence. Nothing then shows how long another has lasted."""
         conditions = _conditions(self._pod) if self._pod else []
         return ("Ready", "False") in [(each["type"], each["status"]) for each in conditions]
+
+    def looks_late(self, absence):
+        """Whether its time to start ends during an absence that began before anything showed a start."""
+        is_pending = self._pod and self._pod["status"]["phase"] == "Pending"
+        return bool(is_pending) and now() + absence + LAG > self._created + self._world.start_limit
 
     def log(self):
         if not self.node.online.is_set():

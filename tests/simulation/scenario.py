@@ -11,7 +11,7 @@ from rollyard.kube.client import BENCHMARKS, PODS, ROLLOUTS
 from tests.simulation.checks import Witness
 from tests.simulation.clock import VirtualTimeLoop, now
 from tests.simulation.links import TIMEOUT
-from tests.simulation.nodes import EVICTED_AFTER, NOTICED_AFTER
+from tests.simulation.nodes import EVICTED_AFTER, LAG, NOTICED_AFTER
 from tests.simulation.world import DATASET, TASKS, World, dataset
 
 ROLLOUTS_PER_SEED = 250  # not counting controls, or what a retry round runs again
@@ -152,7 +152,7 @@ class _Faults:
         world, dice = self._world, self._dice
         node, seconds = dice.choice(world.kubelets.nodes), dice.choice((20, 60, 60, 150, 400, 800))
         if node.online.is_set():
-            excusable = seconds + 15 > min(NOTICED_AFTER + world.node_lost_after, EVICTED_AFTER)
+            excusable = seconds + LAG > min(NOTICED_AFTER + world.node_lost_after, EVICTED_AFTER)
             how = dice.choice(("control plane", "link", "power"))
             await world.kubelets.lose(node, seconds, how, excusable=excusable)
 

@@ -28,7 +28,7 @@ class Sidecar:
         self.uid, self.plan, self.store, self._dice = uid, plan, store, dice
         self.sigterm = asyncio.Event()
         self.truth = None
-        self.agent_started = False
+        self.agent_started = self.committed = False
 
     async def run(self):
         """Returns its termination message."""
@@ -51,10 +51,10 @@ class Sidecar:
         trajectory = layout.Artifacts(plan.artifacts).attempt(plan.attempt, layout.TRAJECTORY)
         uploads = [functools.partial(self.store.put, trajectory, self.uid.encode())] * self.agent_started
         try:
-            committed = await transfers.upload_and_report(plan, self.store, uploads, finish)
+            self.committed = await transfers.upload_and_report(plan, self.store, uploads, finish)
         except AttemptFailed as error:
             return Termination(committed=False, failure=error.failure, agent_started=self.agent_started)
-        return Termination(committed=committed, failure=facts.failure, agent_started=self.agent_started)
+        return Termination(committed=self.committed, failure=facts.failure, agent_started=self.agent_started)
 
     async def _work(self, kind):
         plan, dice = self.plan, self._dice

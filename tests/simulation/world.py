@@ -12,6 +12,7 @@ from rollyard.controller.main import Operator
 from rollyard.controller.runtime.context import Context
 from rollyard.storage.store import Store
 from rollyard.tasks import datasets
+from rollyard.util.durations import parse_duration
 from rollyard.util.errors import RollyardError
 from tests.simulation.api import NAMESPACE, ApiServer, SimulatedKube
 from tests.simulation.clock import now
@@ -58,6 +59,7 @@ class World:
             keep_finished=self.dice.choice((0, 10)),
             defaults={"retries": RETRIES, "timeouts": {"start": self.dice.choice(("2m", "10m"))}},
         )
+        self.start_limit = parse_duration(self.settings.defaults.timeouts.start)
         self.operators = {}  # each live one's link
         self.crashes = []  # what no process should ever raise
         self._tasks, self._numbers = {}, itertools.count()
