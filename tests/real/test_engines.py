@@ -19,6 +19,7 @@ from tests.support import llama_server
 PRESETS = ("mini-swe-agent", "opencode", "claude-code", "codex")
 TOLERANCE = 0.001  # between an engine's logprob and Transformers', both in float32
 AGENT_TIMEOUT = 20
+PATIENCE = 1200  # llama.cpp takes minutes to read the agents' prompts, and serves no other call meanwhile
 # It pauses the engine between its two calls, as a trainer would.
 TWO_TURNS = """
 import json, os, sys, urllib.request
@@ -65,6 +66,7 @@ def trained(sample, field="logprobs"):
     return [value for value, flag in zip(sample[field], sample["loss_mask"], strict=True) if flag]
 
 
+@pytest.mark.timeout(PATIENCE + 900)
 @pytest.mark.parametrize("engine", ["vllm", "llamacpp"])
 def test_each_real_agent_gives_one_sample_with_the_models_own_logprobs(cluster, request, engine):
     server, rollouts = request.getfixturevalue(engine), {}
@@ -75,7 +77,8 @@ def test_each_real_agent_gives_one_sample_with_the_models_own_logprobs(cluster, 
         agent = {"preset": preset, "model": model, "capture": {"mode": "Tokens"}, "limits": {"maxCalls": 30}}
         rollouts[preset] = cluster.run(agent, IS_SOLVED, name=preset)
     endings = {
-        preset: (each.wait()["outcome"], each.status().get("score")) for preset, each in rollouts.items()
+        preset: (each.wait(timeout=PATIENCE)["outcome"], each.status().get("score"))
+        for preset, each in rollouts.items()
     }
     samples = {preset: samples_of(rollout) for preset, rollout in rollouts.items()}
     found = {
