@@ -5,7 +5,7 @@ import time
 from collections.abc import AsyncGenerator, Mapping
 
 from rollyard.api.benchmark import BenchmarkStatus, rollout_name
-from rollyard.api.names import ROLE_LABEL, ROLLOUT_LABEL
+from rollyard.api.names import ROLLOUT_LABEL
 from rollyard.client.connection import Connection, log
 from rollyard.client.follower import Follower
 from rollyard.client.groups import Group, GroupSchedule
@@ -153,7 +153,7 @@ class Batch:
     async def _has_pods(self) -> bool:
         slot = Slot(0, 0, 0)
         prefix = rollout_name(self.name, self._resource["metadata"]["uid"], slot).removesuffix(slot.name)
-        pods = self._connection.kube.list(PODS, self._connection.namespace, f"{ROLE_LABEL}=rollout")
+        pods = self._connection.kube.list(PODS, self._connection.namespace, ROLLOUT_LABEL)
         return any([pod["metadata"]["labels"][ROLLOUT_LABEL].startswith(prefix) async for pod in pods])
 
 

@@ -42,6 +42,7 @@ class Stage:
         self.run, self.store = run, CountingStore()
         self.refusals = []  # the statuses with which the next reads are answered
         self.deleted = False
+        self.pods = []  # the labels of each
         self.benchmark = {
             "metadata": {"name": "b", "namespace": "ns", "uid": "0123456789", "generation": 1},
             "spec": {"rolloutsPerTask": run.plan.rollouts_per_task},
@@ -58,6 +59,7 @@ class Stage:
         app = web.Application()
         app.router.add_get("/apis/rollyard.dev/v1alpha1/namespaces/ns/{plural}", self._watch)
         app.router.add_get("/apis/rollyard.dev/v1alpha1/namespaces/ns/benchmarks/b", self._get)
+        app.router.add_get("/api/v1/namespaces/ns/pods", self._list_pods)
         runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.01)
         await runner.setup()
         stack.push_async_callback(runner.cleanup)
@@ -97,6 +99,13 @@ class Stage:
         if self.refusals or self.deleted:
             return web.json_response({"message": "no"}, status=self.refusals.pop() if self.refusals else 404)
         return web.json_response(self.benchmark)
+
+    async def _list_pods(self, request):
+        key, _, value = request.query["labelSelector"].partition("=")
+        chosen = [labels for labels in self.pods if key in labels and value in ("", labels[key])]
+        return web.json_response(
+            {"metadata": {}, "items": [{"metadata": {"labels": each}} for each in chosen]}
+        )
 
     async def _watch(self, request):
         response = web.StreamResponse()

@@ -5,6 +5,9 @@ import pickle
 import pytest
 
 import rollyard
+from rollyard.api.benchmark import rollout_name
+from rollyard.api.names import ROLE_LABEL, ROLLOUT_LABEL
+from rollyard.formats.benchmark import Slot
 from rollyard.kube.client import KubeError
 from tests.unit.client.stage import Stage
 from tests.unit.reports.runs import StoredRun
@@ -90,6 +93,21 @@ async def test_a_run_that_was_cancelled_or_graded_nothing_ends_without_an_error(
     stage.end((0, 0, 0), None, "GraderFailed")
     stage.set_status(phase=phase, done=1)
     assert await drain(stage.batch.groups()) == [("a", [None], 0)]
+
+
+async def test_cancelling_a_deleted_batch_waits_for_its_own_pods_alone(staged):
+    stage = await staged(["t"], 1)
+    image_check = {ROLE_LABEL: "rollout"}  # it has that role for the network policy's sake
+    own, other = (
+        {ROLE_LABEL: "rollout", ROLLOUT_LABEL: rollout_name("b", uid, Slot(0, 0, 0))}
+        for uid in (stage.benchmark["metadata"]["uid"], "9876543210")
+    )
+    stage.pods = [image_check, other, own]
+    stage.delete()
+    cancelling = asyncio.ensure_future(stage.batch.cancel(wait=True))
+    assert not (await asyncio.wait([cancelling], timeout=0.3))[0]
+    stage.pods.remove(own)
+    await asyncio.wait_for(cancelling, 30)
 
 
 async def test_a_run_that_could_not_be_planned_says_why(staged):
