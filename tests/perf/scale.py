@@ -27,7 +27,7 @@ from tests.perf.simulated_node import SimulatedNode, placement
 
 PER_TASK = 10
 
-_PATIENCE_SECONDS = 180  # without any progress
+_PATIENCE_SECONDS = 900  # without any progress; on two cores, one pass over 10,000 rollouts takes minutes
 _FIRST_RELIST_SECONDS = 25  # the operator lists everything again soon after it starts, and that counts
 _TICKS_PER_SECOND = 100  # of /proc/PID/stat
 

@@ -16,8 +16,9 @@ from rollyard.formats.capture import CaptureSummary, Usage
 from rollyard.formats.plan import Plan
 from rollyard.formats.pod import PLAN_VARIABLE
 from rollyard.formats.report import AgentRun, Grading, PhaseResult, Report, Termination
-from rollyard.kube.client import PODS, Kind
+from rollyard.kube.client import PODS, Kind, KubeError
 from rollyard.storage.layout import Artifacts
+from rollyard.util.retry import retry
 from rollyard.util.timestamps import timestamp
 
 NODES = Kind("v1", "nodes")
@@ -77,7 +78,7 @@ class SimulatedNode:
         while True:
             ready = {"type": "Ready", "status": "True", "lastHeartbeatTime": timestamp(time.time())}
             status = {"capacity": _CAPACITY, "allocatable": _CAPACITY, "conditions": [ready]}
-            await self._kube.patch(NODES, None, self._name, {"status": status}, "status")
+            await self._set_status(NODES, None, self._name, status)
             await asyncio.sleep(5)
 
     async def _watch(self):
@@ -127,4 +128,12 @@ class SimulatedNode:
         common = {"imageID": "simulated", "ready": phase == "Running", "restartCount": 0, "state": state}
         containers = [{"name": container, "image": image} | common for container, image in images.items()]
         status = {"phase": phase, "startTime": since, "containerStatuses": containers}
-        await self._kube.patch(PODS, self._namespace, name, {"status": status}, "status")
+        await self._set_status(PODS, self._namespace, name, status)
+
+    async def _set_status(self, kind, namespace, name, status):
+        """Like a kubelet, it tries again while the API server is overloaded."""
+        await retry(
+            lambda: self._kube.patch(kind, namespace, name, {"status": status}, "status"),
+            when=lambda error: isinstance(error, KubeError) and error.status in (0, 429, 500, 503, 504),
+            seconds=300,
+        )
