@@ -7,14 +7,14 @@ from tests.cluster.harness.network import enforcing
 
 # Each line prints what one way to a host gives. 000 is curl's status for no answer.
 AGENT = """
-get() { name=$1; shift; echo $name $(curl -s -o /dev/null -m 3 -w '%{http_code} %{http_connect}' "$@"); }
+get() { name=$1; shift; echo $name $(curl -s -o /dev/null -m 60 -w '%{http_code} %{http_connect}' "$@"); }
 get listed http://$LISTED:8000/
 get tunnel --proxytunnel http://$LISTED:8000/
 get other http://$OTHER:8000/
 get by-address http://$ADDRESS:8000/
 get without-password --proxy http://$PROXY:8888 http://$OTHER:8000/
-get direct --noproxy '*' http://$OTHER:8000/ &
-get direct-by-address --noproxy '*' http://$ADDRESS:8000/ &
+get direct -m 3 --noproxy '*' http://$OTHER:8000/ &
+get direct-by-address -m 3 --noproxy '*' http://$ADDRESS:8000/ &
 wait
 echo mounts $(grep -c /rollyard/variables /proc/mounts)
 """
@@ -28,6 +28,7 @@ def run(cluster):
         "name": "site",
         "image": cluster.task_image,
         "command": ["python3", "-m", "http.server"],
+        "resources": {"requests": {"cpu": "30m"}},  # or a busy node starves it
         "readinessProbe": {"tcpSocket": {"port": 8000}, "periodSeconds": 1},
     }
     spec = {"containers": [container], "terminationGracePeriodSeconds": 0}

@@ -69,6 +69,7 @@ def gate_label(cluster, tmp_path_factory):
     files = {file: (folder / file).read_text() for file in ("crt", "key")}
     metadata = {"name": name, "labels": {"app": name}}
     container = {"name": "gate", "image": image("task"), "command": ["python3", "-c", GATEKEEPER]}
+    container["resources"] = {"requests": {"cpu": "30m"}}  # or a busy node starves it
     container["volumeMounts"] = [{"name": "tls", "mountPath": "/tls"}]
     spec = {"containers": [container], "volumes": [{"name": "tls", "secret": {"secretName": name}}]}
     cluster.apply({"kind": "Secret", "metadata": metadata, "stringData": files})
