@@ -11,12 +11,13 @@ from collections import Counter
 import aiohttp
 import msgspec
 
+from rollyard.client.connection import may_pass
 from rollyard.formats import codec
 from rollyard.formats.capture import CaptureSummary, Usage
 from rollyard.formats.plan import Plan
 from rollyard.formats.pod import PLAN_VARIABLE
 from rollyard.formats.report import AgentRun, Grading, PhaseResult, Report, Termination
-from rollyard.kube.client import PODS, Kind, KubeError
+from rollyard.kube.client import PODS, Kind
 from rollyard.storage.layout import Artifacts
 from rollyard.util.retry import retry
 from rollyard.util.timestamps import timestamp
@@ -134,6 +135,6 @@ class SimulatedNode:
         """Like a kubelet, it tries again while the API server is overloaded."""
         await retry(
             lambda: self._kube.patch(kind, namespace, name, {"status": status}, "status"),
-            when=lambda error: isinstance(error, KubeError) and error.status in (0, 429, 500, 503, 504),
+            when=may_pass,
             seconds=300,
         )

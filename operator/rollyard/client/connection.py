@@ -59,7 +59,7 @@ class Connection:
             if count == 1:
                 log.warning("%s; trying again for up to %.0f s", error, self.retry_for)
 
-        return await retry(once, when=_may_pass, seconds=self.retry_for, announce=announce)
+        return await retry(once, when=may_pass, seconds=self.retry_for, announce=announce)
 
     @property
     def store(self) -> Store:
@@ -143,7 +143,8 @@ async def _read_tenant(kube: Kube, namespace: str) -> Tenant:
         ) from error
 
 
-def _may_pass(error: BaseException) -> bool:
+def may_pass(error: BaseException) -> bool:
+    """Whether an error of the API server or the store is worth another try."""
     if isinstance(error, KubeError):
         return error.status in (0, 408, 429) or error.status >= 500
     return is_outage(error)
